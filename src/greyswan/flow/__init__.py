@@ -1,0 +1,1 @@
+"""Two-dimensional turbulence: the grid, the equation, time schemes and the two solvers."""

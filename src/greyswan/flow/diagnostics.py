@@ -1,4 +1,4 @@
-"""Velocities and spectral power of many vorticity fields, at a small share of the solver's cost."""
+"""A flow's three fields and their spectral power, at a small share of the solver's cost."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,6 +9,9 @@ import numpy as np
 from greyswan.flow.grid import Grid, velocity
 from greyswan.flow.lanes import Complexes, Reals, aligned, kernel, routine, run
 from greyswan.flow.transforms import Transform, pack, padded_shape, unpack, workspace
+
+FIELDS = ("vorticity", "u", "v")
+Fields = dict[str, np.ndarray]
 
 
 def _invert(grid: Grid, *arrays: Reals) -> None:
@@ -49,3 +52,28 @@ def velocity_and_power(vorticity: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     shared = inversion, power, aligned(*inversion.shape), workspace(grid)
     invert_all(np.require(vorticity, np.float32, ["C", "W"]), u, v, shared)
     return u[:, :ny, :nx], v[:, :ny, :nx], unpack(grid, power)[0] * grid.kept
+
+
+def complete(given: Fields) -> tuple[Fields, np.ndarray]:
+    """Derive whichever of vorticity, u and v are missing. Fields are (time, y, x).
+
+    Returns:
+        All of `FIELDS`, and the power of each per mode summed over time, (field, ky, kx).
+    """
+    grid = Grid(*next(iter(given.values())).shape[1:])
+    if "u" not in given:
+        u, v, power = velocity_and_power(given["vorticity"])
+        factors = np.stack([np.ones(grid.modal_shape), *grid.velocity_factors])
+        return {**given, "u": u, "v": v}, factors**2 * power
+    if "vorticity" not in given:
+        given = {**given, "vorticity": grid.vorticity(given["u"], given["v"]).astype(np.float32)}
+    return given, np.stack([grid.power(given[name]).sum(0) for name in FIELDS])
+
+
+def variances(fields: Fields) -> dict[str, np.ndarray]:
+    """Each snapshot's energy, mean (u² + v²)/2, and enstrophy, mean ω²/2."""
+    flat = {name: fields[name].reshape(len(fields[name]), -1) for name in FIELDS}
+    half = {
+        name: np.vecdot(values, values) / (2 * values.shape[1]) for name, values in flat.items()
+    }
+    return {"energy": half["u"] + half["v"], "enstrophy": half["vorticity"]}

@@ -21,7 +21,7 @@ class Grid:
     """An evenly spaced grid. Fields are (..., y, x) and their spectra (..., ny, nx // 2 + 1).
 
     A spectrum holds the amplitudes of the Fourier series, whatever the grid's size. Nyquist
-    modes have no derivative that is real, so they are always zero.
+    modes have no derivative that is real, so `to_modal` drops them.
     """
 
     ny: int
@@ -67,8 +67,9 @@ class Grid:
 
     @cached_property
     def multiplicity(self) -> np.ndarray:
-        """How many modes of the whole plane each kept mode stands for: Σ m|f̂|² = mean f²."""
-        return self.kept * np.where(self.kx > 0, 2.0, 1.0)
+        """How many modes of the whole plane each mode stands for: Σ m|f̂|² = mean f²."""
+        paired = (self.kx > 0) & (2 * self.kx < self.nx)
+        return np.ones(self.modal_shape) + paired
 
     @cached_property
     def inverse_k2(self) -> np.ndarray:
@@ -90,6 +91,10 @@ class Grid:
         u_hat, v_hat = velocity(self.to_modal(vorticity), *self.velocity_factors)
         return self.to_nodal(u_hat), self.to_nodal(v_hat)
 
+    def vorticity(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """∂v/∂x − ∂u/∂y."""
+        return self.to_nodal(1j * (self.kx * self.to_modal(v) - self.ky * self.to_modal(u)))
+
     def divergence(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
         """∂u/∂x + ∂v/∂y."""
         return self.to_nodal(1j * (self.kx * self.to_modal(u) + self.ky * self.to_modal(v)))
@@ -106,11 +111,15 @@ class Grid:
         resized[..., -ky:, : kx + 1] = spectrum[..., -ky:, : kx + 1]
         return resized
 
-    def shell_sums(self, density: np.ndarray) -> np.ndarray:
-        """Sum a quantity per mode, such as |f̂|², over rings |k| ≈ 0, 1, 2, ... of the plane."""
-        shell = np.rint(np.sqrt(self.k2)).astype(int)
-        return np.bincount(shell[self.kept], (density * self.multiplicity)[self.kept])
+    def power(self, field: np.ndarray) -> np.ndarray:
+        """|f̂|² of every mode, the mean and the Nyquist modes included."""
+        return abs(np.fft.rfft2(field, norm="forward")) ** 2
 
-    def energy_spectrum(self, vorticity_power: np.ndarray) -> np.ndarray:
-        """E(k) from |ω̂|² per mode. It sums to the mean of (u² + v²)/2."""
-        return self.shell_sums(vorticity_power * self.inverse_k2 / 2)
+    def shell_sums(self, power: np.ndarray) -> np.ndarray:
+        """Sum |f̂|² over rings |k| ≈ 0, 1, 2, ... of the plane. The total is the mean of f²."""
+        shell = np.rint(np.sqrt(self.k2)).astype(int)
+        return np.bincount(shell.ravel(), (power * self.multiplicity).ravel())
+
+    def zonal_sums(self, power: np.ndarray) -> np.ndarray:
+        """Sum |f̂|² over ky for each |kx|. The total is the mean of f²."""
+        return (power * self.multiplicity).sum(-2)

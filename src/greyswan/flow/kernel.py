@@ -53,7 +53,9 @@ def _stage(grid: Grid, scheme: str, stage: Index, *arrays: Reals) -> None:
                 real, imag, b = (coefficients[3 * mode + i] for i in range(3))
                 old = omega[mode], memory[mode]
                 new = update(*old, tendency, Complex(real, imag), b)
-                for register, value, was in zip((omega, memory, probe), new, (*old, None), strict=True):
+                for register, value, was in zip(
+                    (omega, memory, probe), new, (*old, None), strict=True
+                ):
                     if value is not was:
                         register[mode] = value
 
@@ -100,7 +102,9 @@ class KernelSolver:
         grid = problem.grid
         operators = problem.equation.operators(grid)
         operators[2:4] /= np.prod(_dealiased(grid).shape)  # The forward transform's norm.
-        rungs = [pack(grid, a.real, a.imag, b) for a, b in map(problem.coefficients, problem.ladder[0])]
+        rungs = [
+            pack(grid, a.real, a.imag, b) for a, b in map(problem.coefficients, problem.ladder[0])
+        ]
         coefficients = np.stack(rungs, out=aligned(len(rungs), *rungs[0].shape))
         self._tables = pack(grid, *operators[:2]), pack(grid, *operators[2:]), coefficients
         self._advance = _compile(grid, observed, problem.scheme)

@@ -170,7 +170,9 @@ class Constants:
     def __init__(self, numbers: np.ndarray) -> None:
         parts = numbers.astype(np.complex64).ravel().view(np.float32).tolist()
         name = _builder.module.get_unique_name("constants")
-        self.table = cgutils.global_constant(_builder, name, ir.ArrayType(_FLOAT, len(parts))(parts))
+        self.table = cgutils.global_constant(
+            _builder, name, ir.ArrayType(_FLOAT, len(parts))(parts)
+        )
 
     def __getitem__(self, index: Integer) -> Complex:
         parts = []
@@ -188,7 +190,9 @@ def loop(start: int, stop: Integer) -> Iterator[Index]:
 
 
 def _shuffle(first: Real, second: Real, lanes: list[int]) -> Real:
-    return Real(_builder.shuffle_vector(first.value, second.value, ir.VectorType(_LANE, WIDTH)(lanes)))
+    return Real(
+        _builder.shuffle_vector(first.value, second.value, ir.VectorType(_LANE, WIDTH)(lanes))
+    )
 
 
 def transpose(vectors: Sequence[Real]) -> list[Real]:

@@ -136,7 +136,9 @@ class Transform:
             for part in loop(0, 2):
                 yield along_y.at(part), along_x.at(part)
 
-    def _strips(self, block: Index, fields: tuple[Reals, ...]) -> Iterator[tuple[Reals, Reals, int]]:
+    def _strips(
+        self, block: Index, fields: tuple[Reals, ...]
+    ) -> Iterator[tuple[Reals, Reals, int]]:
         stride = vectors(self.points.nx)
         for x_block in loop(0, stride):
             for part, field in enumerate(fields):

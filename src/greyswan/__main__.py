@@ -1,0 +1,3 @@
+from greyswan.cli import main
+
+main()

@@ -1,0 +1,251 @@
+"""One command for each public function. Options left out take that function's defaults."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import greyswan
+from greyswan.cli.text import describe_evaluation, describe_record, describe_study, describe_tasks
+
+app = typer.Typer(
+    help="How rare is an extreme that a short record has never seen, and can an emulator tell?",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Data = Annotated[Path, Argument(help="A record, or a run folder that py2d wrote.")]
+Out = Annotated[Path, Argument(help="The record to write, such as run.zarr.")]
+Snapshots = Annotated[int | None, Option(help="Snapshots per member; 2500 by default.")]
+Seed = Annotated[int | None, Option(help="0 by default.")]
+Device = Annotated[
+    str | None, Option(help="cpu, cuda, cuda:1, ...; by default a GPU if there is one.")
+]
+ExtremesOnly = Annotated[
+    bool,
+    Option("--extremes-only", help="Keep summaries and the strongest events, not every field."),
+]
+Velocity = Annotated[bool, Option("--velocity", help="Store u and v beside vorticity.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace an output made with other settings.")
+]
+Json = Annotated[bool, Option("--json", help="Print the numbers as one JSON object.")]
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@app.command()
+def simulate(
+    out: Out,
+    flow: Annotated[
+        str | None, Option(help="jets (accurate; the default) or paper (py2d's scheme).")
+    ] = None,
+    snapshots: Snapshots = None,
+    members: Annotated[int | None, Option(help="Independent runs; 1 by default.")] = None,
+    seed: Seed = None,
+    grid: Annotated[
+        int | None, Option(help="Points a side, even, from 16 to 512; 64 by default.")
+    ] = None,
+    observe: Annotated[
+        int | None, Option(help="Record only the modes of a grid with this side.")
+    ] = None,
+    initial: Annotated[
+        Path | None, Option(help="A .npy file of vorticity, (y, x), to start from.")
+    ] = None,
+    cold_start: Annotated[
+        bool, Option("--cold-start", help="Start from noise, never a shipped state.")
+    ] = False,
+    spin_up: Annotated[
+        int | None, Option(help="Snapshots to discard; by default enough to forget the start.")
+    ] = None,
+    extremes_only: ExtremesOnly = False,
+    velocity: Velocity = False,
+    reynolds: Annotated[float | None, Option(help="500 by default.")] = None,
+    drag: Annotated[float | None, Option(help="0.1 by default.")] = None,
+    beta: Annotated[float | None, Option(help="20 by default.")] = None,
+    forcing: Annotated[
+        str | None, Option(metavar="KX,KY", help="Wavenumbers, 0 for none; 4,4 by default.")
+    ] = None,
+    spacing: Annotated[
+        float | None, Option(help="Time between snapshots; 0.06 by default.")
+    ] = None,
+    step: Annotated[
+        float | None, Option(help="The longest time step; by default it suits the flow.")
+    ] = None,
+    backend: Annotated[
+        str | None, Option(help="numba (the default for float32 on a CPU) or torch.")
+    ] = None,
+    device: Annotated[str | None, Option(help="cpu (the default), cuda, ...")] = None,
+    precision: Annotated[str | None, Option(help="float32 (the default) or float64.")] = None,
+    threads: Annotated[
+        int | None, Option(help="Members to run at once; one per core by default.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Simulate two-dimensional turbulence into a record."""
+    options = _given(locals())
+    if forcing is not None:
+        options["forcing"] = forcing.split(",")
+    print(describe_record(out, greyswan.simulate(**options)))
+
+
+@app.command()
+def dataset(
+    name: Annotated[str, Argument(help="A, B, A10x or truth.")],
+    out: Out,
+    overwrite: Overwrite = False,
+) -> None:
+    """Simulate one of the paper's datasets."""
+    print(describe_record(out, greyswan.dataset(name, out, overwrite=overwrite)))
+
+
+@app.command()
+def convert(
+    source: Data, out: Out, extremes_only: ExtremesOnly = False, overwrite: Overwrite = False
+) -> None:
+    """Copy a py2d run folder into a record."""
+    print(
+        describe_record(
+            out, greyswan.convert(source, out, extremes_only=extremes_only, overwrite=overwrite)
+        )
+    )
+
+
+@app.command()
+def train(
+    data: Data,
+    out: Annotated[Path, Argument(metavar="MODEL", help="The model folder to write.")],
+    kind: Annotated[str | None, Option(help="static (the default) or dynamic.")] = None,
+    model: Annotated[str | None, Option(help="compact (the default) or paper.")] = None,
+    minutes: Annotated[float | None, Option(help="Train for this long.")] = None,
+    epochs: Annotated[float | None, Option(help="Or for this many passes over the record.")] = None,
+    steps: Annotated[int | None, Option(help="Or for this many batches.")] = None,
+    seed: Seed = None,
+    best_of: Annotated[
+        int | None, Option(help="Train this many seeds, and keep the best on held-out data.")
+    ] = None,
+    width: Annotated[
+        int | None, Option(help="Channels at the network's first level; 32 by default.")
+    ] = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a diffusion emulator on a record."""
+    print(greyswan.train(**_given(locals())))
+
+
+@app.command()
+def sample(
+    model: Annotated[Path, Argument(help="A folder that train wrote.")],
+    out: Out,
+    snapshots: Snapshots = None,
+    members: Annotated[int | None, Option(help="Independent runs; 16 by default.")] = None,
+    seed: Seed = None,
+    initial: Annotated[
+        Path | None, Option(help="A record to carry on from, or a .npy file of vorticity.")
+    ] = None,
+    spin_up: Annotated[
+        int | None, Option(help="Snapshots that a dynamic emulator discards; 200 by default.")
+    ] = None,
+    extremes_only: ExtremesOnly = False,
+    velocity: Velocity = False,
+    sampler: Annotated[
+        str | None, Option(help="few-step or ancestral; by default the model's own.")
+    ] = None,
+    steps: Annotated[
+        int | None, Option(help="Network calls per sample; by default the model's own.")
+    ] = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Sample a trained emulator into a record."""
+    print(describe_record(out, greyswan.sample(**_given(locals()))))
+
+
+@app.command()
+def evaluate(
+    emulated: Annotated[list[Path], Argument(help="Records to judge.")],
+    truth: Annotated[Path | None, Option(help="A long run of the real system.")] = None,
+    training: Annotated[
+        Path | None, Option(help="The record that the emulators were trained on.")
+    ] = None,
+    report: Annotated[Path | None, Option(help="Write a self-contained HTML page here.")] = None,
+    return_period: Annotated[
+        int | None, Option(help="Of the tail error; by default the longest possible, up to 10000.")
+    ] = None,
+    anomalies: Annotated[
+        bool,
+        Option("--anomalies", help="Also rank departures from the time mean; may replay runs."),
+    ] = False,
+    forecast: Annotated[
+        bool, Option("--forecast", help="Also score dynamic emulators' forecasts.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Judge how far emulations' return periods can be trusted."""
+    numbers = greyswan.evaluate(
+        *emulated,
+        truth=truth,
+        training=training,
+        report=report,
+        return_period=return_period,
+        anomalies=anomalies,
+        forecast=forecast,
+    )
+    print(json.dumps(numbers) if as_json else describe_evaluation(numbers, report))
+
+
+@app.command()
+def animate(
+    data: Data,
+    out: Annotated[Path, Argument(help="The GIF to write.")],
+    snapshots: Annotated[int | None, Option(help="Frames; 150 by default.")] = None,
+    member: Annotated[int | None, Option(help="0 by default.")] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the file if it exists.")
+    ] = False,
+) -> None:
+    """Animate a record's vorticity."""
+    print(greyswan.animate(**_given(locals())))
+
+
+@app.command()
+def study(
+    name: Annotated[
+        str, Argument(metavar="NAME|FILE.toml", help="paper, laptop, or a study file.")
+    ],
+    out: Annotated[Path, Argument(help="The folder for its records, models and report.")],
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the tasks with time and disk estimates.")
+    ] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Redo tasks whose settings have changed.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Run datasets × emulators × seeds, and draw the paper's figures."""
+    numbers = greyswan.study(name, out, dry_run=dry_run, overwrite=overwrite)
+    print(
+        json.dumps(numbers)
+        if as_json
+        else describe_tasks(numbers)
+        if dry_run
+        else describe_study(numbers, out)
+    )
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Argument(help="The folder for its records, models and report.")] = Path(
+        "demo"
+    ),
+    overwrite: Overwrite = False,
+) -> None:
+    """Simulate, train, sample and evaluate, in under ten minutes."""
+    print(describe_evaluation(greyswan.demo(out, overwrite=overwrite), out / "report.html"))

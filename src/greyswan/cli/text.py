@@ -1,0 +1,64 @@
+"""Results as lines for a terminal."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from greyswan.progress import duration
+
+
+def describe_record(path: Path, record: Any) -> str:
+    sizes = record.sizes
+    return f"{path}: {sizes['member']} x {sizes['time']:,} snapshots on {sizes['y']} x {sizes['x']} points"
+
+
+def describe_evaluation(numbers: dict[str, Any], report: Path | None) -> str:
+    from greyswan.stats.verdict import QUESTIONS
+
+    lines = []
+    for emulation in numbers["emulations"]:
+        lines.append(
+            f"{emulation['name']} ({emulation['kind']}, {emulation['snapshots']:,} snapshots)"
+        )
+        for key, found in emulation["verdict"].items():
+            lines.append(
+                _paragraph(f"{QUESTIONS[key]} {found['answer'].upper()}. {found['reason']}")
+            )
+    if numbers["cannot_know"]:
+        lines += ["Not known", *map(_paragraph, numbers["cannot_know"])]
+    return "\n".join(
+        [*lines, f"Report: {report}" if report else "Add --report FILE.html for the figures."]
+    )
+
+
+def describe_tasks(numbers: dict[str, Any]) -> str:
+    tasks = numbers["tasks"]
+    width = max(len(task["name"]) for task in tasks)
+    lines = [
+        f"{task['name']:{width}}  "
+        + (
+            "done"
+            if task["done"]
+            else f"{duration(task['seconds']):>12}  {task['bytes'] / 1e6:9,.0f} MB"
+        )
+        for task in tasks
+    ]
+    total = f"To do: about {duration(numbers['seconds'])} on this machine, and {numbers['bytes'] / 1e9:,.1f} GB."
+    return "\n".join([*lines, total, *numbers["notes"]])
+
+
+def describe_study(numbers: dict[str, Any], out: Path) -> str:
+    lines = []
+    for run in numbers["runs"]:
+        score = run["tail_error"]
+        error = (
+            f"tail error {score['mean']:.1%} (worst {score['worst']:.1%}) at R = {score['return_period']:,}"
+            if score
+            else "not scored"
+        )
+        lines.append(f"{run['name']}: {error}, {run['lost_members']} lost")
+    return "\n".join([*lines, f"Report: {out / 'report.html'}", f"Figures: {out / 'figures.pdf'}"])
+
+
+def _paragraph(text: str) -> str:
+    return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="      ")

@@ -1,0 +1,76 @@
+"""`animate`: a rollout as a GIF."""
+
+from pathlib import Path
+from typing import Annotated
+
+import matplotlib
+import numpy as np
+from PIL import Image
+from pydantic import Field
+
+from greyswan.commands.arguments import Location, Whole, checked
+from greyswan.errors import GreyswanError
+from greyswan.flow.diagnostics import complete
+from greyswan.flow.grid import Grid
+from greyswan.outputs import replacing
+from greyswan.progress import track
+from greyswan.records import reading, replaying
+from greyswan.records.streaming import block_length, groups_of
+
+_PIXELS = 384
+
+
+@checked
+def animate(
+    data: reading.Data,
+    out: Location,
+    *,
+    snapshots: Annotated[int, Field(ge=1, le=2000)] = 150,
+    member: Whole = 0,
+    overwrite: bool = False,
+) -> Path:
+    """Animate the vorticity of a member's first snapshots. A record of extremes only is replayed."""
+    path, record = Path(out), reading.open_record(data)
+    lengths = reading.valid_lengths(record)
+    if path.suffix.lower() != ".gif":
+        raise GreyswanError(f"the animation is a GIF, so {path} will not do; end its name in .gif")
+    if path.exists() and not overwrite:
+        raise GreyswanError(f"{path} exists; choose another name or add --overwrite")
+    if member >= len(lengths) or not lengths[member]:
+        raise GreyswanError(
+            f"{reading.name_of(data)} has no snapshots of member {member}; choose another, from 0"
+        )
+    count, frames = min(snapshots, int(lengths[member])), []
+    with (
+        replaying.again(record) as (source, plan, _),
+        track(f"animate {path.name}", plan.spin_up + count) as progress,
+    ):
+        members = next(group for group in groups_of(source, plan.members) if member in group)
+        state, position = source.start(members), -plan.spin_up
+        while position < count:
+            length = block_length(source, plan, position)
+            given = source.advance(state, members, position, length)
+            if position >= 0:
+                own = {
+                    name: values[member - members.start, : count - position]
+                    for name, values in given.items()
+                }
+                frames.append(complete(own)[0]["vorticity"])
+            position += length
+            progress.advance(length)
+    first, *rest = _pictures(plan.declaration.grid, np.concatenate(frames))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft:
+        first.save(draft, save_all=True, append_images=rest, duration=70, loop=0, optimize=False)
+    return path
+
+
+def _pictures(grid: Grid, vorticity: np.ndarray) -> list[Image.Image]:
+    fine, limit = Grid(_PIXELS, _PIXELS), max(float(abs(vorticity).max()), 1e-30)
+    palette = matplotlib.colormaps["RdBu_r"](np.arange(256), bytes=True)[:, :3].tobytes()
+    pictures = []
+    for field in vorticity:
+        smooth = fine.to_nodal(grid.resize(grid.to_modal(field / limit), fine))
+        pictures.append(Image.fromarray((127.5 * (smooth[::-1].clip(-1, 1) + 1)).astype(np.uint8)))
+        pictures[-1].putpalette(palette)
+    return pictures

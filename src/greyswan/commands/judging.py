@@ -1,0 +1,157 @@
+"""From records to the numbers of a report."""
+
+import json
+import math
+import tomllib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from greyswan.errors import GreyswanError
+from greyswan.flow.diagnostics import complete
+from greyswan.flow.kernel import KernelSolver
+from greyswan.flow.presets import Flow
+from greyswan.records import reading, replaying
+from greyswan.records.copying import open_summarised
+from greyswan.records.portraying import portray
+from greyswan.stats import artefacts, comparison
+from greyswan.stats.comparison import Numbers
+from greyswan.stats.novelty import NearestSnapshot
+from greyswan.stats.portrait import Portrait
+from greyswan.stats.return_periods import NEEDS, can_score
+from greyswan.stats.verdict import cannot_know, verdict
+
+_NOVELTY_SAMPLES = 512
+
+
+class Subject:
+    """A record under evaluation."""
+
+    def __init__(self, data: reading.Data, *, anomalies: bool = False) -> None:
+        self.record, self.name, self._anomalies = (
+            open_summarised(data),
+            reading.name_of(data),
+            anomalies,
+        )
+        self.has_fields = bool(reading.field_names(self.record))
+
+    @cached_property
+    def portrait(self) -> Portrait:
+        return portray(
+            self.record, self.name, replaying.anomalies(self.record) if self._anomalies else None
+        )
+
+
+def judge(
+    emulations: Sequence[Subject],
+    truth: Subject | None = None,
+    training: Subject | None = None,
+    *,
+    period: int | None = None,
+    forecast: bool = False,
+) -> Numbers:
+    references = [subject for subject in (truth, training) if subject]
+    _require_comparable([*references, *emulations])
+    for reference in references:
+        if not reference.portrait.survives or not all(reference.portrait.sigma.values()):
+            raise GreyswanError(
+                f"{reference.name} has no whole member that varies; give another reference"
+            )
+    if period and truth:
+        for subject, role in ((truth, "truth"), *((e, e.portrait.kind) for e in emulations)):
+            if not can_score(
+                period, role, [subject.record.sizes["time"]] * subject.record.sizes["member"]
+            ):
+                raise GreyswanError(
+                    f"{subject.name} is too short to score R = {period:,}, which needs {NEEDS[role] * period:,} "
+                    "snapshots (and from 10,000 on, dynamic members of 25,000); ask for a shorter period"
+                )
+    portraits = [subject.portrait if subject else None for subject in (truth, training)]
+    described = [comparison.describe(portrait) if portrait else None for portrait in portraits]
+    replay, results = _solver_of(references), []
+    for emulation, novelty in zip(emulations, _novelty(emulations, truth, training), strict=True):
+        found = comparison.compare(emulation.portrait, *portraits, period=period, replay=replay)
+        found["novelty"] = novelty
+        found["forecast"] = _forecast(emulation, truth, training) if forecast else None
+        results.append({"name": found["name"], "verdict": verdict(found, *described), **found})
+    numbers = {"emulations": results, "truth": described[0], "training": described[1]}
+    return for_json({**numbers, "cannot_know": cannot_know(results, *described)})
+
+
+def for_json(numbers: Any) -> Any:
+    """JSON has no infinity or NaN, so they become None."""
+    return json.loads(json.dumps(numbers), parse_constant=lambda name: None)
+
+
+def _require_comparable(subjects: Sequence[Subject]) -> None:
+    (first, ours), *others = ((s.name, reading.declaration_of(s.record)) for s in subjects)
+    for name, theirs in others:
+        if theirs.grid != ours.grid:
+            raise GreyswanError(
+                f"{name} is on a grid of {theirs.grid.shape} and {first} of {ours.grid.shape}, and extremes "
+                "depend on the grid; give records of one grid (simulate has --observe)"
+            )
+        if not math.isclose(theirs.spacing, ours.spacing, rel_tol=1e-3):
+            raise GreyswanError(
+                f"snapshots are {theirs.spacing:g} apart in {name} and {ours.spacing:g} in {first}; "
+                "give records of one spacing"
+            )
+
+
+def _novelty(
+    emulations: Sequence[Subject], truth: Subject | None, training: Subject | None
+) -> list[Numbers | None]:
+    if training is None or not training.has_fields:
+        return [None] * len(emulations)
+    known, searches = training.portrait, {}
+    for subject in (*emulations, truth):
+        if subject and subject.portrait.survives:
+            samples = subject.portrait.examples["vorticity"].reshape(-1, *known.grid.shape)
+            samples = samples[:: math.ceil(len(samples) / _NOVELTY_SAMPLES)]
+            searches[subject] = NearestSnapshot(known.grid, known.symmetries, samples)
+    for _, _, given in reading.blocks(training.record):
+        for search in searches.values():
+            search.add(complete(given)[0]["vorticity"])
+    real = searches[truth].distances if truth else None
+    sigma = known.sigma["vorticity"]
+    return [
+        comparison.novelty(searches[e].distances, real, sigma) if e in searches else None
+        for e in emulations
+    ]
+
+
+def _solver_of(references: Sequence[Subject]) -> artefacts.Replay | None:
+    """The solver of the references' flow, if they name one and hold all of its modes."""
+    if not references or "flow" not in references[0].record.attrs:
+        return None
+    problem, grid = (
+        Flow.of(tomllib.loads(references[0].record.attrs["flow"])).problem,
+        references[0].portrait.grid,
+    )
+    if problem.grid != grid or not 16 <= grid.nx <= 512:
+        return None
+    solver = KernelSolver(problem, grid)
+
+    def replay(vorticity: np.ndarray, snapshots: int) -> np.ndarray:
+        return solver.advance(solver.start(grid.to_modal(vorticity)[None]), snapshots)[0, -1]
+
+    return replay
+
+
+def _forecast(
+    emulation: Subject, truth: Subject | None, training: Subject | None
+) -> Numbers | None:
+    from greyswan.commands.forecasting import forecast_skill
+
+    if not emulation.portrait.sequential:
+        return None
+    real = next((subject for subject in (truth, training) if subject and subject.has_fields), None)
+    if real is None:
+        raise GreyswanError(
+            "forecasts need real fields to start from; give --training, or a truth with fields"
+        )
+    return forecast_skill(
+        replaying.model_of(emulation.record), real.record, is_training=real is training
+    )

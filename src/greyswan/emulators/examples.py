@@ -1,0 +1,56 @@
+"""A training record in memory, split into a part to learn from and a held-out stretch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from greyswan.errors import GreyswanError
+
+HELD_OUT = 0.1
+
+
+def held_out_from(count: int) -> int:
+    """The first of `count` snapshots that is held out. The stretch runs to the record's end."""
+    return count - max(6, round(HELD_OUT * count))
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Snapshots of all members, end to end.
+
+    Attributes:
+        spectra: Vorticity, (snapshot, ky, kx).
+        follows: Whether each snapshot comes one spacing after the one before it, in one member.
+    """
+
+    spectra: Tensor
+    follows: np.ndarray
+
+    def split(self) -> tuple["Examples", "Examples"]:
+        cut = held_out_from(len(self.spectra))
+        return (
+            Examples(self.spectra[:cut], self.follows[:cut]),
+            Examples(self.spectra[cut:], self.follows[cut:]),
+        )
+
+    def starts(self, span: int) -> np.ndarray:
+        """Where `span` snapshots in a row begin, with no gap or change of member among them."""
+        breaks = np.cumsum(~self.follows)
+        starts = np.flatnonzero(breaks[span - 1 :] == breaks[: len(breaks) - span + 1])
+        if not len(starts):
+            raise GreyswanError(
+                f"a dynamic emulator needs runs of {span} snapshots one spacing apart, in the "
+                "record's last tenth and before it; give a record with fewer gaps, or use --kind static"
+            )
+        return starts
+
+    def evenly(self, span: int, most: int) -> Tensor:
+        """Up to `most` windows, evenly spread."""
+        starts = self.starts(span)
+        return self.windows(starts[:: -(-len(starts) // most)], span)
+
+    def windows(self, starts: np.ndarray, span: int) -> Tensor:
+        """Spectra of shape (window, span, ky, kx)."""
+        return self.spectra[torch.as_tensor(starts[:, None] + np.arange(span))]

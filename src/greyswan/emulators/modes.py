@@ -1,0 +1,106 @@
+"""Fourier modes as the compact models use them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from greyswan.emulators.compact_network import CompactNetwork
+from greyswan.emulators.emulator import Noise
+from greyswan.flow.grid import Grid
+from greyswan.flow.symmetries import Symmetries
+
+_COARSEST = 8  # The networks halve the grid three times.
+
+
+def power(spectra: Tensor) -> Tensor:
+    return spectra.real.square() + spectra.imag.square()
+
+
+class Modes(nn.Module):
+    """Transforms, wavenumbers and statistics per mode.
+
+    Transforms are orthonormal, so modes of unit variance make a field of unit variance. Fields lie
+    on the smallest grid that holds every mode and that a network can halve often enough.
+
+    Attributes:
+        share: Each mode's weight in a field's mean square.
+        velocity: Multipliers that turn vorticity into u and v.
+        gradient: Multipliers that take ∂/∂x and ∂/∂y.
+    """
+
+    kept: Tensor
+    share: Tensor
+    k: Tensor
+    velocity: Tensor
+    gradient: Tensor
+
+    def __init__(self, grid: Grid, symmetries: Symmetries) -> None:
+        super().__init__()
+        self.grid, self.symmetries = grid, symmetries
+        self.points = Grid(*(math.ceil(side / _COARSEST) * _COARSEST for side in grid.shape))
+        tables = {
+            "kept": grid.kept,
+            "share": grid.multiplicity * grid.kept / (self.points.ny * self.points.nx),
+            "k": np.sqrt(np.maximum(grid.k2, 1)),
+            "velocity": 1j * grid.velocity_factors,
+            "gradient": 1j * np.stack([grid.kx * grid.kept, grid.ky * grid.kept]),
+        }
+        for name, table in tables.items():
+            kind = np.complex64 if np.iscomplexobj(table) else np.float32
+            self.register_buffer(name, torch.from_numpy(table.astype(kind)), persistent=False)
+
+    def network(
+        self, inputs: int, outputs: int, widths: Sequence[int], depth: int, *, conditioned: bool
+    ) -> CompactNetwork:
+        """A network whose position code repeats as often as the declared shifts and its cells allow."""
+        along_y, along_x = (
+            side // math.gcd(repeats, side // 2)
+            for side, repeats in zip(self.points.shape, self.symmetries.repeats, strict=True)
+        )
+        return CompactNetwork(
+            inputs,
+            outputs,
+            widths=widths,
+            depth=depth,
+            period=(along_y, along_x),
+            conditioned=conditioned,
+        )
+
+    def to_fields(self, spectra: Tensor) -> Tensor:
+        return torch.fft.irfft2(
+            self.grid.resize(spectra, self.points), s=self.points.shape, norm="ortho"
+        )
+
+    def to_spectra(self, fields: Tensor) -> Tensor:
+        """The result holds modes that are not `kept`; the multiplier that follows must drop them."""
+        return self.points.resize(torch.fft.rfft2(fields, norm="ortho"), self.grid)
+
+    def white(self, noise: Noise) -> Tensor:
+        return self.to_spectra(noise.normal(*self.points.shape)) * self.kept
+
+    def size(self, spectra: Tensor) -> Tensor:
+        """The root mean square of the field with these modes, shaped to divide them."""
+        return (
+            ((power(spectra) if spectra.is_complex() else spectra**2) * self.share)
+            .sum((-2, -1), keepdim=True)
+            .sqrt()
+            .clamp(min=1e-12)
+        )
+
+    def pooled(self, statistic: Tensor) -> Tensor:
+        """Average a second moment per mode with that of the mirrored flow."""
+        if self.symmetries.mirror is None:
+            return statistic
+        return (statistic + statistic[-np.arange(self.grid.ny)]) / 2
+
+    def mean(self, spectra: Tensor) -> Tensor:
+        """The mean over the first axis and over the symmetries."""
+        return spectra.new_tensor(self.symmetries.average(self.grid, spectra.mean(0).cpu().numpy()))
+
+    def deviation(self, anomalies: Tensor) -> Tensor:
+        """Each mode's standard deviation, kept just above zero so that it can divide."""
+        deviation = self.pooled(power(anomalies).mean(0)).sqrt()
+        return deviation.clamp(min=1e-5 * float(deviation.max()) + 1e-12)

@@ -1,0 +1,73 @@
+"""Samplers shared by every model.
+
+Data z of unit variance and noise ε are mixed by an angle, y = cos θ·z + sin θ·ε, so θ = π/2 is
+pure noise and θ = 0 is clean. A model estimates the slope dy/dθ = cos θ·ε − sin θ·z. Angles may
+differ between Fourier modes. Each sampler goes from angles[0] to angles[-1] with one call of the
+model per step, and nothing is ever clipped.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from greyswan.errors import GreyswanError
+
+Slope = Callable[[Tensor, int], Tensor]
+"""The model's estimate, given y and the number of the step."""
+
+
+def few_step(slope: Slope, angles: Tensor, noise: Callable[[], Tensor]) -> Tensor:
+    """Follow the probability flow twice as far as the step, in log tan θ, and add noise to return.
+
+    The slope of Gaussian data is zero, so its variance comes out right however few the steps.
+    Fresh noise lets each step repair the last, which keeps the variance of real data too.
+    """
+    y, tangents = noise(), angles.sin() / angles.cos().clamp(min=1e-6)
+    for step in range(len(angles) - 1):
+        here, following = tangents[step : step + 2]
+        beyond = following**2 / here
+        y = y + (beyond.atan() - angles[step]) * slope(y, step)
+        if step + 2 < len(angles):
+            kept = ((1 + beyond**2) / (1 + following**2)).clamp(max=1)
+            y = kept.sqrt() * y + (1 - kept).sqrt() * noise()
+    return y
+
+
+def ancestral(slope: Slope, angles: Tensor, noise: Callable[[], Tensor]) -> Tensor:
+    """Draw each step from the posterior of Ho et al. (2020), with the posterior's own variance."""
+    y, cosines, sines = noise(), angles.cos().clamp(min=1e-12), angles.sin()
+    for step in range(len(angles) - 1):
+        (cos, next_cos), (sin, next_sin) = cosines[step : step + 2], sines[step : step + 2]
+        present = slope(y, step)
+        clean, error = cos * y - sin * present, sin * y + cos * present
+        kept = (next_sin * cos / (sin * next_cos)).clamp(max=1)
+        y = next_cos * clean + next_sin * (kept * error + (1 - kept**2).sqrt() * noise())
+    return y
+
+
+SAMPLERS = {"few-step": few_step, "ancestral": ancestral}
+
+
+def linear_schedule(length: int = 1000) -> Tensor:
+    """The angle after each step of DDPM's schedule, in which β rises evenly from 1e-4 to 0.02."""
+    return (
+        (1 - torch.linspace(1e-4, 0.02, length, dtype=torch.float64))
+        .cumprod(0)
+        .sqrt()
+        .acos()
+        .float()
+    )
+
+
+def subsequence(schedule: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+    """Places in a schedule for `steps` calls, from its top, and their angles with 0 at the end.
+
+    The places crowd toward the clean end, where the small scales take shape.
+    """
+    if not 1 <= steps <= len(schedule):
+        raise GreyswanError(f"the schedule has no {steps} steps; ask for 1 to {len(schedule)}")
+    rank = torch.arange(steps - 1, -1, -1, device=schedule.device)
+    share = rank / (steps - 1) if steps > 1 else torch.ones(1, device=schedule.device)
+    places = rank + ((len(schedule) - steps) * share**2).round().long()
+    return places, torch.cat([schedule[places], schedule.new_zeros(1)])

@@ -1,0 +1,106 @@
+"""Models on disk: a folder with safetensors weights and a readable description."""
+
+import hashlib
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from greyswan.emulators.compact import CompactDynamic, CompactStatic
+from greyswan.emulators.emulator import Emulator
+from greyswan.emulators.paper import PaperEmulator
+from greyswan.emulators.tensors import load_tensors, save_tensors
+from greyswan.errors import GreyswanError
+from greyswan.flow.grid import Grid
+from greyswan.outputs import read_toml, require_finished, to_toml
+from greyswan.records.declaration import Declaration
+
+FORMAT_VERSION = 1
+DESCRIPTION, WEIGHTS = "model.toml", "weights.safetensors"
+_SEEDING = threading.Lock()  # Layers draw their first weights from one global generator.
+_CLASSES: dict[tuple[str, str], Any] = {
+    ("compact", "static"): CompactStatic,
+    ("compact", "dynamic"): CompactDynamic,
+    ("paper", "static"): PaperEmulator,
+    ("paper", "dynamic"): PaperEmulator,
+}
+
+
+def build(
+    model: str, kind: str, declared: Declaration, *, seed: int = 0, **architecture: Any
+) -> Emulator:
+    """An untrained emulator. The caller's random state is left as it was."""
+    with _SEEDING, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return _CLASSES[model, kind](declared.grid, declared.symmetries, kind, **architecture)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """A trained emulator with what it needs to make a record.
+
+    Attributes:
+        declaration: The training record's.
+        largest: The training record's largest energy and enstrophy.
+        training: How it was trained, and its validation losses.
+    """
+
+    name: str
+    emulator: Emulator
+    declaration: Declaration
+    largest: dict[str, float]
+    training: dict[str, Any]
+
+    @property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr((self.declaration, self.largest)).encode())
+        for tensor in self.emulator.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    def save(self, folder: Path) -> None:
+        save_tensors(folder / WEIGHTS, self.emulator.state_dict())
+        description = {
+            "format_version": FORMAT_VERSION,
+            "model": self.name,
+            "kind": self.emulator.kind,
+            "parameters": sum(weight.numel() for weight in self.emulator.parameters()),
+            "grid": list(self.declaration.grid.shape),
+            "architecture": self.emulator.architecture,
+            "record": self.declaration.to_attributes(),
+            "largest": self.largest,
+            "training": self.training,
+        }
+        (folder / DESCRIPTION).write_text(to_toml(description), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device) -> "Model":
+        require_finished(folder)
+        if not (folder / DESCRIPTION).is_file():
+            raise GreyswanError(f"{folder} is not a model; give a folder that greyswan train wrote")
+        found = read_toml(folder / DESCRIPTION)
+        if found.get("format_version") != FORMAT_VERSION:
+            raise GreyswanError(
+                f"{folder} has format version {found.get('format_version')}, and this greyswan reads "
+                f"version {FORMAT_VERSION}; upgrade greyswan"
+            )
+        try:
+            declared = Declaration.from_attributes(found["record"], Grid(*found["grid"]))
+            emulator = build(found["model"], found["kind"], declared, **found["architecture"])
+            emulator.load_state_dict(load_tensors(folder / WEIGHTS)[0])
+            largest = {name: float(found["largest"][name]) for name in ("energy", "enstrophy")}
+            training = found["training"]
+        except (KeyError, RuntimeError, TypeError, ValueError):
+            raise GreyswanError(
+                f"{folder}'s weights and description do not match; restore them or train again"
+            ) from None
+        emulator.requires_grad_(False).to(device)
+        return cls(
+            name=found["model"],
+            emulator=emulator,
+            declaration=declared,
+            largest=largest,
+            training=training,
+        )

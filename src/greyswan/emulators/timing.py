@@ -1,0 +1,51 @@
+"""How long an emulator takes on this machine, measured before a long run is begun."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from greyswan.emulators.emulator import Emulator, Noise
+
+_BATCH = 4
+
+
+def seconds_per_step(emulator: Emulator) -> float:
+    """Of training. The weights are left as they were."""
+    phase = emulator.phases()[0]
+    windows = (
+        torch.ones(emulator.batch, phase.span, *emulator.grid.modal_shape, device=emulator.device)
+        + 0j
+    )
+
+    def step() -> torch.Tensor:
+        loss = phase.loss(windows, np.random.default_rng(0), 1.0)
+        loss.backward()
+        emulator.zero_grad()
+        return loss.detach()
+
+    return _seconds(step)
+
+
+@torch.no_grad()
+def seconds_per_snapshot(emulator: Emulator) -> float:
+    """Of sampling as the emulator is set to, from a few of its steps."""
+    sampler, steps = emulator.use_sampler(None, None)
+    _, timed = emulator.use_sampler(sampler, min(steps, 2))
+    previous = emulator.encode(emulator.starts[:_BATCH]) if emulator.kind == "dynamic" else None
+    seconds = _seconds(
+        lambda: emulator.draw(previous, Noise([np.random.default_rng(0)] * _BATCH, emulator.device))
+    )
+    emulator.use_sampler(sampler, steps)
+    return seconds / _BATCH * steps / timed
+
+
+def _seconds(work: Callable[[], torch.Tensor]) -> float:
+    """The best of up to three runs: the first also sets libraries up, which matters if it is quick."""
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 2:
+        began = time.perf_counter()
+        work().cpu()
+        times.append(time.perf_counter() - began)
+    return min(times)

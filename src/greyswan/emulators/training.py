@@ -1,0 +1,167 @@
+"""The training loop that every model shares."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from greyswan.emulators.emulator import Emulator, Phase
+from greyswan.emulators.examples import Examples
+from greyswan.emulators.tensors import load_tensors, save_tensors
+from greyswan.outputs import DeadEndError
+
+CHECKPOINT_SECONDS = 10.0
+_VALIDATIONS = 8  # Per phase.
+_VALIDATION_WINDOWS = 96
+_WARM_UP = 20  # Steps.
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How long to train: so many steps, or else so many seconds."""
+
+    steps: int | None = None
+    seconds: float = 0.0
+
+    def spent(self, phase: Phase, state: "_State") -> float:
+        """The share of a phase that is done. Every phase gets at least one step."""
+        if self.steps is not None:
+            return state.step / math.ceil(self.steps * phase.share)
+        return state.seconds / (self.seconds * phase.share) if state.step else 0.0
+
+
+@dataclass
+class _State:
+    phase: int = 0
+    step: int = 0
+    seconds: float = 0.0
+    losses: list[float] = field(default_factory=list)
+    history: dict[str, dict[str, float | list[float]]] = field(default_factory=dict)
+
+
+def fit(
+    emulator: Emulator,
+    examples: Examples,
+    budget: Budget,
+    *,
+    seed: int,
+    checkpoint: Path,
+    report: Callable[[float], None],
+) -> dict[str, dict[str, float | list[float]]]:
+    """Train, carrying on from `checkpoint` if it exists, and keep what validates best.
+
+    Each step's randomness comes from the seed and the step's number, so a checkpoint needs no
+    generator state and a resumed run equals an unbroken one.
+
+    Args:
+        report: Called after each step with the share of all the training that is done.
+
+    Returns:
+        Each phase's steps, seconds and validation losses.
+    """
+    training, validation = examples.split()
+    phases = emulator.phases()
+    starts = [training.starts(phase.span) for phase in phases]
+    held_out = [validation.evenly(phase.span, _VALIDATION_WINDOWS) for phase in phases]
+    state, saved = _State(), {}
+    if checkpoint.exists():
+        saved, notes = load_tensors(checkpoint)
+        state = _State(**json.loads(notes["state"]))
+        emulator.load_state_dict(_under("model", saved))
+    for index in range(state.phase, len(phases)):
+        phase, optimisers = phases[index], phases[index].optimisers()
+        best = _under("best", saved)
+        if saved:
+            _restore(optimisers, saved)
+            saved = {}
+        else:
+            phase.prepare(training)
+        clock = last_saved = time.monotonic()
+        while (spent := budget.spent(phase, state)) < 1:
+            generator = np.random.default_rng([seed, index, state.step])
+            windows = training.windows(generator.choice(starts[index], emulator.batch), phase.span)
+            factor = phase.schedule(spent) * min(1, (state.step + 1) / _WARM_UP)
+            _step(phase.loss(windows.to(emulator.device), generator, spent), optimisers, factor)
+            now = time.monotonic()
+            state.step, state.seconds, clock = state.step + 1, state.seconds + now - clock, now
+            spent = min(1, budget.spent(phase, state))
+            if spent == 1 or spent * _VALIDATIONS >= len(state.losses) + 1:
+                state.losses.append(_validate(emulator, phase, held_out[index]))
+                if state.losses[-1] == min(state.losses):
+                    best = {name: value.clone() for name, value in emulator.state_dict().items()}
+            if now - last_saved > CHECKPOINT_SECONDS:
+                _save(checkpoint, emulator, best, optimisers, state)
+                last_saved = now
+            report(sum(earlier.share for earlier in phases[:index]) + spent * phase.share)
+        emulator.load_state_dict(best)
+        done = {
+            "steps": state.step,
+            "seconds": round(state.seconds, 1),
+            "validation_loss": state.losses,
+        }
+        state = _State(phase=index + 1, history={**state.history, phase.name: done})  # type: ignore[dict-item]
+    emulator.finish(training)
+    return state.history
+
+
+def _step(loss: Tensor, optimisers: list[torch.optim.Optimizer], factor: float) -> None:
+    loss.backward()
+    for optimiser in optimisers:
+        for group in optimiser.param_groups:
+            group["lr"] = optimiser.defaults["lr"] * factor
+        optimiser.step()
+        optimiser.zero_grad()
+
+
+@torch.no_grad()
+def _validate(emulator: Emulator, phase: Phase, windows: Tensor) -> float:
+    """The loss on held-out snapshots, with the same noise every time."""
+    generator = np.random.default_rng(0)
+    batches = windows.to(emulator.device).split(emulator.batch)
+    loss = sum(float(phase.loss(batch, generator, 0.0)) * len(batch) for batch in batches) / len(
+        windows
+    )
+    if not math.isfinite(loss):
+        raise DeadEndError(
+            "training diverged; check the record for wild values, or try another --seed"
+        )
+    return loss
+
+
+def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        key.split("/", 1)[1]: value
+        for key, value in tensors.items()
+        if key.startswith(f"{prefix}/")
+    }
+
+
+def _save(
+    path: Path,
+    emulator: Emulator,
+    best: dict[str, Tensor],
+    optimisers: list[torch.optim.Optimizer],
+    state: _State,
+) -> None:
+    groups = {"model": emulator.state_dict(), "best": best}
+    for number, optimiser in enumerate(optimisers):
+        groups |= {
+            f"{number}/{index}": held for index, held in optimiser.state_dict()["state"].items()
+        }
+    tensors = {
+        f"{group}/{name}": value for group in groups for name, value in groups[group].items()
+    }
+    save_tensors(path, tensors, {"state": json.dumps(asdict(state))})
+
+
+def _restore(optimisers: list[torch.optim.Optimizer], saved: dict[str, Tensor]) -> None:
+    for number, optimiser in enumerate(optimisers):
+        own = _under(str(number), saved)
+        states = {int(index): _under(index, own) for index in {key.split("/")[0] for key in own}}
+        optimiser.load_state_dict({**optimiser.state_dict(), "state": states})

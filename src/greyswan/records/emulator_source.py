@@ -1,0 +1,105 @@
+"""An emulator as a source of snapshots."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from greyswan.emulators.emulator import Noise
+from greyswan.emulators.saved import Model
+from greyswan.flow.diagnostics import Fields
+from greyswan.records.streaming import block_for, cores, groups_of
+from greyswan.stats.summary import Arrays
+
+BURN_IN = 200  # Snapshots after which a rollout has forgotten the training state it began from.
+# Batches that keep a core's cache, or a GPU, full at 64 x 64.
+_BATCH = {"cpu": 8, "gpu": 256}
+
+
+class EmulatorSource:
+    """Members of a dynamic emulator step together; a static member's snapshots are drawn together.
+
+    Args:
+        initial: Spectra from which the members start in turn. By default each starts from a
+            random symmetric image of a training state.
+    """
+
+    def __init__(
+        self, model: Model, *, seed: int, steps: int, initial: np.ndarray | None = None
+    ) -> None:
+        self.emulator, self.largest, self.seed, self.initial = (
+            model.emulator,
+            model.largest,
+            seed,
+            initial,
+        )
+        self.batch = _BATCH["cpu" if self.emulator.device.type == "cpu" else "gpu"]
+        self.is_dynamic = self.emulator.kind == "dynamic"
+        # A block is the least work between checkpoints, so slow samplers get short ones.
+        length = max(1, min(block_for(self.emulator.grid), 1024 // steps))
+        self.group = self.batch if self.is_dynamic else 1
+        self.block = length if self.is_dynamic else max(length, self.batch)
+
+    @contextmanager
+    def sharing_cores(self, members: int) -> Iterator[int]:
+        """Yield how many groups to run at once, with PyTorch's own threads taking the other cores."""
+        before = torch.get_num_threads()
+        workers = (
+            min(cores(), len(groups_of(self, members))) if self.emulator.device.type == "cpu" else 1
+        )
+        torch.set_num_threads(max(1, min(before, cores() // workers)))
+        try:
+            yield workers
+        finally:
+            torch.set_num_threads(before)
+
+    def start(self, members: range) -> Arrays:
+        if not self.is_dynamic:
+            return {}
+        spectra = np.concatenate([self._first_spectrum(member) for member in members]).astype(
+            np.complex64
+        )
+        return {
+            "state": self.emulator.encode(torch.from_numpy(spectra).to(self.emulator.device))
+            .cpu()
+            .numpy()
+        }
+
+    @torch.no_grad()
+    def advance(self, state: Arrays, members: range, first: int, count: int) -> Fields:
+        emulator = self.emulator
+        generators = [
+            np.random.default_rng([self.seed, member, 1 + (first < 0), abs(first)])
+            for member in members
+        ]
+        if self.is_dynamic:
+            present, frames = torch.tensor(state["state"], device=emulator.device), []
+            for _ in range(count):
+                present = emulator.draw(present, Noise(generators, emulator.device))
+                frames.append(emulator.decode(present))
+            state["state"], fields = present.cpu().numpy(), torch.stack(frames, dim=1)
+        else:
+            size = 2 * self.batch
+            batches = [
+                Noise(generators * min(size, count - done), emulator.device)
+                for done in range(0, count, size)
+            ]
+            fields = torch.cat([emulator.decode(emulator.draw(None, noise)) for noise in batches])[
+                None
+            ]
+        return {
+            name: fields[:, :, index].contiguous().cpu().numpy()
+            for index, name in enumerate(emulator.given)
+        }
+
+    def _first_spectrum(self, member: int) -> np.ndarray:
+        if self.initial is not None:
+            return self.initial[member % len(self.initial)][None]
+        starts = self.emulator.starts.cpu().numpy()
+        # Members take turns through a shuffled list, so that few share a state even in disguise.
+        state = starts[
+            np.random.default_rng(self.seed).permutation(len(starts))[member % len(starts)]
+        ]
+        generator = np.random.default_rng([self.seed, member, 0, 1])
+        return self.emulator.symmetries.random_images(self.emulator.grid, state[None], generator)

@@ -1,0 +1,141 @@
+"""Going through a record's fields again, by reading them or by repeating the run that made them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from greyswan.errors import GreyswanError
+from greyswan.flow.diagnostics import FIELDS, Fields
+from greyswan.flow.presets import Flow
+from greyswan.outputs import SETTINGS, DeadEndError, Settings, is_finished, read_toml
+from greyswan.records import reading
+from greyswan.records.copying import StoredFields, plan_like, stream_to_memory
+from greyswan.records.solver_source import SolverSource
+from greyswan.records.store import Plan
+from greyswan.records.streaming import Source
+from greyswan.records.writing import INITIAL, write_record
+from greyswan.stats.summary import Arrays
+
+
+def _origin(record: xr.Dataset) -> tuple[Path, Settings]:
+    folder = Path(record.encoding.get("source", ""))
+    settings = read_toml(folder / SETTINGS) if folder.name and (folder / SETTINGS).is_file() else {}
+    if settings.get("greyswan") not in ("simulate", "sample"):
+        raise GreyswanError(
+            f"{reading.name_of(record)} has no fields or model that greyswan can run again; "
+            "give the folder that simulate or sample wrote, or a record with fields"
+        )
+    return folder, settings
+
+
+def model_of(record: xr.Dataset) -> Any:
+    """The model that made an emulation, set to sample as it did."""
+    from greyswan.emulators.hardware import choose_device
+    from greyswan.emulators.saved import Model
+
+    folder, settings = _origin(record)
+    if settings["greyswan"] != "sample":
+        raise GreyswanError(
+            f"{folder.name} was not made by an emulator; leave it out, or drop --forecast"
+        )
+    path = folder.resolve().parent / record.attrs["model_path"]
+    model = Model.load(path, choose_device("auto")) if path.exists() else None
+    if model is None or model.fingerprint != settings["model"]:
+        raise GreyswanError(
+            f"the model that made {folder.name} is no longer at {path}; put it back there"
+        )
+    model.emulator.use_sampler(settings["sampler"], settings["steps"])
+    return model
+
+
+@contextmanager
+def again(record: xr.Dataset) -> Iterator[tuple[Source, Plan, int | None]]:
+    """A source of the record's fields, a plan of its shape, and how many workers suit it."""
+    plan = plan_like(record, extremes_only=True)
+    if plan.given:
+        yield StoredFields(record), plan, None
+        return
+    folder, settings = _origin(record)
+    given = tuple(name for name in FIELDS if f"example_{name}" in record)
+    plan = replace(plan, given=given, spin_up=settings["spin_up"])
+    initial = np.load(folder / INITIAL) if "initial" in settings else None
+    if settings["greyswan"] == "simulate":
+        yield (
+            _Verified(
+                SolverSource(Flow.of(settings["flow"]), initial=initial, **settings["run"]), record
+            ),
+            plan,
+            None,
+        )
+        return
+    from greyswan.records.emulator_source import EmulatorSource
+
+    source = EmulatorSource(
+        model_of(record), seed=settings["seed"], steps=settings["steps"], initial=initial
+    )
+    with source.sharing_cores(plan.members) as workers:
+        yield _Verified(source, record), plan, workers
+
+
+class _Wrapper:
+    def __init__(self, source: Source, record: xr.Dataset) -> None:
+        self.source, self.record = source, record
+        self.group, self.block, self.start = source.group, source.block, source.start
+        self.largest = {"enstrophy": np.inf}
+
+
+class _Verified(_Wrapper):
+    """Chaos makes a replay exact or useless, so each block is checked against the stored maxima."""
+
+    def __init__(self, source: Source, record: xr.Dataset) -> None:
+        super().__init__(source, record)
+        self.maxima = {name: record[f"{name}_max"].values for name in FIELDS[:2]}
+
+    def advance(self, state: Arrays, members: range, first: int, count: int) -> Fields:
+        fields = self.source.advance(state, members, first, count)
+        if first >= 0:
+            name = next(iter(fields))
+            stored = self.maxima[name][members.start : members.stop, first : first + count]
+            if (abs(fields[name].max((2, 3)) - stored) > 1e-3 * abs(stored)).any():
+                raise DeadEndError(
+                    f"{reading.name_of(self.record)} does not replay exactly here; use the machine "
+                    "and version that made it, or make it again with its fields"
+                )
+        return fields
+
+
+class _Anomalies(_Wrapper):
+    def __init__(self, source: Source, record: xr.Dataset) -> None:
+        super().__init__(source, record)
+        self.means = record["time_mean"].values
+
+    def advance(self, state: Arrays, members: range, first: int, count: int) -> Fields:
+        means = self.means[members.start : members.stop, :, None]
+        fields = self.source.advance(state, members, first, count)
+        return {name: values - means[:, FIELDS.index(name)] for name, values in fields.items()}
+
+
+def anomalies(record: xr.Dataset) -> xr.Dataset:
+    """The extremes-only record of departures from each member's own time mean.
+
+    A replay is as slow as the run was, so its result is kept inside the record's folder.
+    """
+    if reading.field_names(record):
+        with again(record) as (source, plan, _):
+            return stream_to_memory(
+                _Anomalies(source, record), plan, f"Anomalies of {reading.name_of(record)}"
+            )
+    folder, _ = _origin(record)
+    kept, whole = folder / "anomalies", reading.open_record(folder)
+    if not is_finished(kept):
+        with again(whole) as (source, plan, workers):
+            settings = {"greyswan": "replay"}
+            write_record(
+                kept, _Anomalies(source, whole), plan, settings, threads=workers, overwrite=False
+            )
+    return reading.open_record(kept).sel(member=record["member"])

@@ -1,0 +1,206 @@
+"""The one loop that streams any source of snapshots into a record.
+
+Members advance in groups. A worker takes a group from its checkpoint, runs it for a few seconds,
+checkpoints it and puts it back in the queue. So the cores stay evenly loaded, memory holds one
+group per worker, and resuming after a kill is the ordinary path.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from greyswan.flow.diagnostics import Fields
+from greyswan.flow.grid import Grid
+from greyswan.outputs import UNFINISHED, replacing
+from greyswan.progress import track
+from greyswan.records.store import Plan, Store
+from greyswan.stats.summary import EXTREMES, SERIES, Arrays
+
+TURN_SECONDS = 3.0
+LOSS_FACTOR = 10  # A member is lost when a variance passes this many times the usual largest.
+_LAST_STRETCH = 100  # Snapshots dropped before a lost member's variance last left the usual range.
+
+
+class Source(Protocol):
+    """Makes snapshots. The same state and arguments must give the same snapshots.
+
+    Attributes:
+        group: How many members advance together.
+        block: The most snapshots to ask for at once.
+        largest: If members can be lost, the largest "energy" and "enstrophy" that are usual.
+    """
+
+    @property
+    def group(self) -> int: ...
+    @property
+    def block(self) -> int: ...
+    @property
+    def largest(self) -> Mapping[str, float]: ...
+
+    def start(self, members: range) -> Arrays:
+        """The state of these members before any spin-up."""
+
+    def advance(self, state: Arrays, members: range, first: int, count: int) -> Fields:
+        """Update the state and return fields (member, time, y, x). In spin-up, `first` < 0."""
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def block_for(grid: Grid) -> int:
+    """Snapshots that make a good chunk and stay in cache: about 2 MB of them."""
+    return min(512, max(1, (1 << 19) // (grid.ny * grid.nx)))
+
+
+def groups_of(source: Source, members: int) -> list[range]:
+    return [
+        range(members)[first : first + source.group] for first in range(0, members, source.group)
+    ]
+
+
+def block_length(source: Source, plan: Plan, position: int) -> int:
+    """How many snapshots to ask for next. Blocks fall alike however often a run is resumed."""
+    return min(source.block, -position if position < 0 else plan.snapshots - position)
+
+
+def stream(
+    source: Source, plan: Plan, path: Path, *, label: str, threads: int | None = None
+) -> None:
+    """Write, or finish writing, the record in the output folder `path`."""
+    store = Store(path)
+    store.create(plan, source.group, source.block)
+    groups = [_Group(source, plan, store, members) for members in groups_of(source, plan.members)]
+    total = plan.members * (plan.spin_up + plan.snapshots)
+    stop = threading.Event()
+    with (
+        track(label, total) as progress,
+        ThreadPoolExecutor(threads or cores()) as pool,
+    ):
+        progress.reach(sum(group.done() for group in groups))
+        try:
+            turns = {
+                pool.submit(group.take_turn, progress.advance, stop): group for group in groups
+            }
+            while turns:
+                for turn in wait(turns, return_when=FIRST_COMPLETED).done:
+                    group = turns.pop(turn)
+                    if not turn.result():
+                        turns[pool.submit(group.take_turn, progress.advance, stop)] = group
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+    store.seal()
+
+
+class _Group:
+    def __init__(self, source: Source, plan: Plan, store: Store, members: range) -> None:
+        self.source, self.plan, self.store, self.members = source, plan, store, members
+        self.checkpoint = store.path / UNFINISHED / f"{members.start}.npz"
+
+    def done(self) -> int:
+        if not self.checkpoint.exists():
+            return 0
+        with np.load(self.checkpoint) as saved:
+            return len(self.members) * (self.plan.spin_up + int(saved["position"]))
+
+    def take_turn(self, report: Callable[[float], None], stop: threading.Event) -> bool:
+        """Advance from the checkpoint for a while. Returns whether the group has finished."""
+        plan = self.plan
+        position, lost_at, state, summaries = self._load()
+        if position == plan.snapshots:
+            return True
+        deadline, first, pieces = time.monotonic() + TURN_SECONDS, max(position, 0), []
+        while position < plan.snapshots:
+            count = block_length(self.source, plan, position)
+            fields = self.source.advance(state, self.members, position, count)
+            if position >= 0:
+                pieces.append(self._take_in(fields, position, summaries, lost_at))
+            if (lost_at >= 0).all():
+                count = plan.snapshots - position
+            position += count
+            report(count * len(self.members))
+            if stop.is_set() or time.monotonic() > deadline:
+                break
+        if pieces:
+            series = {name: np.concatenate([piece[name] for piece in pieces], 1) for name in SERIES}
+            self.store.write(self.members, series, first)
+        if position == plan.snapshots:
+            self._conclude(summaries, lost_at)
+            state, summaries = {}, []
+        self._save(position, lost_at, state, summaries)
+        return position == plan.snapshots
+
+    def _take_in(
+        self, given: Fields, first: int, summaries: list[Arrays], lost_at: np.ndarray
+    ) -> Arrays:
+        """Summarise and store a block of snapshots, note any losses, and return its series."""
+        rows = []
+        for row, member in enumerate(self.members):
+            with np.errstate(all="ignore"):  # A member that is being lost may overflow.
+                own = {name: values[row] for name, values in given.items()}
+                fields, series = self.plan.summariser.add(summaries[row], own, first)
+            stored = {name: fields[name][None] for name in self.plan.stored}
+            self.store.write(range(member, member + 1), stored, first)
+            if self.source.largest and lost_at[row] < 0:
+                bad = np.flatnonzero(~self._within(series, LOSS_FACTOR))
+                lost_at[row] = first + bad[0] if len(bad) else -1
+            rows.append(series)
+        return {name: np.stack([series[name] for series in rows]) for name in SERIES}
+
+    def _within(self, series: Arrays, factor: float) -> np.ndarray:
+        return np.all(
+            [series[name] <= factor * most for name, most in self.source.largest.items()], 0
+        )
+
+    def _conclude(self, summaries: list[Arrays], lost_at: np.ndarray) -> None:
+        summariser = self.plan.summariser
+        valid = np.full(len(self.members), self.plan.snapshots)
+        for row in np.flatnonzero(lost_at >= 0):
+            valid[row] = self._blank_last_stretch(self.members[row], int(lost_at[row]))
+            summaries[row] = summariser.start()
+            summaries[row]["time_mean"][:] = summaries[row]["power"][:] = np.nan
+        finished = [summariser.finish(summary) for summary in summaries]
+        arrays = {name: np.stack([summary[name] for summary in finished]) for name in finished[0]}
+        self.store.write(self.members, {**arrays, "lost_at": lost_at, "valid": valid})
+
+    def _blank_last_stretch(self, member: int, lost_at: int) -> int:
+        """Erase a blow-up, so that nobody takes it for an extreme. Returns what length is left."""
+        valid = lost_at
+        if self.plan.declaration.sequential:
+            series = {name: self.store[name][member, :lost_at] for name in self.source.largest}
+            usual = np.flatnonzero(self._within(series, 1))
+            valid = max(0, int(usual[-1]) + 1 - _LAST_STRETCH) if len(usual) else 0
+        for name in SERIES:
+            self.store[name][member, (valid if name in EXTREMES else lost_at + 1) :] = np.nan
+        for name in self.plan.stored:
+            self.store[name].with_config({"write_empty_chunks": False})[member, valid:] = np.nan
+        return valid
+
+    def _load(self) -> tuple[int, np.ndarray, Arrays, list[Arrays]]:
+        if not self.checkpoint.exists():
+            summaries = [self.plan.summariser.start() for _ in self.members]
+            lost_at = np.full(len(self.members), -1)
+            return -self.plan.spin_up, lost_at, self.source.start(self.members), summaries
+        with np.load(self.checkpoint) as saved:
+            state, *summaries = (
+                {key.split(":")[1]: saved[key] for key in saved if key.startswith(f"{owner}:")}
+                for owner in ("state", *self.members)
+            )
+            return int(saved["position"]), saved["lost_at"], state, summaries
+
+    def _save(
+        self, position: int, lost_at: np.ndarray, state: Arrays, summaries: list[Arrays]
+    ) -> None:
+        owners = {"state": state, **dict(zip(map(str, self.members), summaries, strict=False))}
+        arrays = {
+            f"{owner}:{key}": value for owner in owners for key, value in owners[owner].items()
+        }
+        with replacing(self.checkpoint) as draft:
+            np.savez(draft, allow_pickle=False, position=position, lost_at=lost_at, **arrays)

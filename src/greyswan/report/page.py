@@ -1,0 +1,102 @@
+"""Self-contained HTML pages."""
+
+import base64
+import json
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from greyswan.errors import GreyswanError
+from greyswan.outputs import replacing
+from greyswan.report import climate_figures, style, tail_figures
+from greyswan.report.cast import Cast
+from greyswan.stats.artefacts import ALLOWANCE
+from greyswan.stats.comparison import Numbers
+from greyswan.stats.summary import EXTREMES
+from greyswan.stats.verdict import QUESTIONS, tail_name
+
+_MARK = b'<meta name="generator" content="greyswan">'
+
+
+def require_replaceable(path: Path, *companions: str) -> None:
+    """A report may replace an earlier report and the files written beside it, and nothing else."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if _MARK in file.read(200):
+                return
+    for other in (path, *map(path.with_name, companions)):
+        if other.is_dir() or (other.exists() and other.stat().st_size):
+            raise GreyswanError(
+                f"{other} exists and is not from a greyswan report; choose another name"
+            )
+
+
+def write_json(path: Path, numbers: Numbers) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(numbers, indent=1), encoding="utf-8")
+
+
+def write_page(
+    path: Path,
+    template: str,
+    numbers: Numbers,
+    figures: Mapping[str, Callable[[], Figure]],
+    title: str,
+) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("greyswan.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters.update(show=_show, tail_name=tail_name)
+    with style.styled():
+        pictures = {name: style.data_address(draw()) for name, draw in figures.items()}
+    page = environment.get_template(template).render(
+        **numbers,
+        title=title,
+        figures=pictures,
+        json_address="data:application/json;base64,"
+        + base64.b64encode(json.dumps(numbers).encode()).decode(),
+        questions=QUESTIONS,
+        extremes=EXTREMES,
+        allowance=ALLOWANCE,
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def write_evaluation(path: Path, numbers: Numbers, cast: Cast) -> None:
+    figures: dict[str, Callable[[], Figure]] = {
+        "return_periods": lambda: tail_figures.return_periods(cast),
+        "series": lambda: climate_figures.series(cast),
+    }
+    if any(actor.record.anomaly_tails for actor in cast.all):
+        figures["anomaly_return_periods"] = lambda: tail_figures.return_periods(
+            cast, anomalies=True
+        )
+    if cast.whole:
+        for draw in (
+            tail_figures.strongest_events,
+            tail_figures.where_extremes_occur,
+            climate_figures.mean_fields,
+            climate_figures.spectra,
+            climate_figures.densities,
+            climate_figures.zonal_flow,
+        ):
+            figures[draw.__name__] = partial(draw, cast)
+    pairs = zip(cast.emulations, numbers["emulations"], strict=True)
+    if scored := [(actor, found["forecast"]) for actor, found in pairs if found["forecast"]]:
+        figures["forecasts"] = lambda: climate_figures.forecasts(scored)
+    write_page(path, "evaluation.html", numbers, figures, "Can these return periods be trusted?")
+
+
+def _show(value: Any, spec: str) -> str:
+    return (
+        "–" if value is None or not math.isfinite(value) else format(value, spec).replace("-", "−")
+    )

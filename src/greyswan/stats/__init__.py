@@ -1,0 +1,1 @@
+"""Statistics of snapshots: running summaries, return periods, and comparisons of climates."""

@@ -1,0 +1,112 @@
+"""What evaluation knows of a record. Nothing here depends on what made it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from greyswan.flow.diagnostics import FIELDS, Fields
+from greyswan.flow.grid import Grid
+from greyswan.flow.symmetries import Symmetries
+from greyswan.stats import climate
+from greyswan.stats.return_periods import Tail
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """One of a record's strongest events. `before` is vorticity a few snapshots earlier."""
+
+    extreme: str
+    level: float
+    member: int
+    snapshot: int
+    fields: Fields
+    before: np.ndarray | None
+
+    @property
+    def field(self) -> np.ndarray:
+        return self.fields[self.extreme[:-4]]
+
+    @property
+    def cell(self) -> tuple[int, int]:
+        """Where the extreme lies, (y, x)."""
+        row, column = np.unravel_index(abs(self.field - self.level).argmin(), self.field.shape)
+        return int(row), int(column)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Portrait:
+    """A record's series and summaries.
+
+    Attributes:
+        tails: Peaks of each extreme, without lost members' last stretches.
+        anomaly_tails: The same for departures from each member's own time mean, if computed.
+        series: "energy" and "enstrophy" of every member, (member, time); NaN once it is lost.
+        summaries: The store's small summaries, of members that were not lost.
+        examples: Evenly spaced snapshots of those members, (member, time, y, x).
+        events: For each extreme, those members' strongest events, strongest first.
+    """
+
+    name: str
+    grid: Grid
+    spacing: float
+    symmetries: Symmetries
+    sequential: bool
+    lost_at: np.ndarray
+    tails: dict[str, Tail]
+    anomaly_tails: dict[str, Tail] | None
+    series: dict[str, np.ndarray]
+    summaries: dict[str, np.ndarray]
+    examples: Fields
+    events: dict[str, list[Event]]
+
+    @property
+    def kind(self) -> str:
+        return "dynamic" if self.sequential else "static"
+
+    @property
+    def lengths(self) -> list[int]:
+        return [len(peaks) for peaks in self.tails["u_max"].members]
+
+    @property
+    def snapshots(self) -> int:
+        return sum(self.lengths)
+
+    @property
+    def survives(self) -> bool:
+        """Whether any member is whole. If none is, there are no summaries."""
+        return bool((self.lost_at < 0).any())
+
+    def mean(self, series: str) -> float:
+        return float(self.series[series][self.lost_at < 0].mean(dtype=float))
+
+    @cached_property
+    def power(self) -> dict[str, np.ndarray]:
+        return dict(zip(FIELDS, self.summaries["power"].mean(0, dtype=float), strict=True))
+
+    @cached_property
+    def sigma(self) -> dict[str, float]:
+        """Each field's standard deviation over space and time."""
+        return {
+            name: float(np.sqrt(self.grid.shell_sums(p)[1:].sum()))
+            for name, p in self.power.items()
+        }
+
+    @cached_property
+    def energy_spectrum(self) -> np.ndarray:
+        """E(k) for k = 0, 1, ..., summing to the mean of (u² + v²)/2."""
+        return self.grid.shell_sums(self.power["u"] + self.power["v"]) / 2
+
+    def mean_fields(self, symmetries: Symmetries) -> Fields:
+        means = climate.symmetric_mean(self.grid, symmetries, self.summaries["time_mean"])
+        return dict(zip(FIELDS, means, strict=True))
+
+    def mean_u(self, reference: "Portrait") -> np.ndarray:
+        """The time mean of u, with every member in the regime of the reference's first."""
+        means, target = self.summaries["time_mean"][:, 1], reference.summaries["time_mean"][0, 1]
+        return climate.aligned_mean(self.grid, reference.symmetries, means, target)
+
+    @cached_property
+    def divergence(self) -> np.ndarray:
+        """Of each example, relative to its vorticity, (member, time)."""
+        return climate.relative_divergence(self.grid, self.examples["u"], self.examples["v"])

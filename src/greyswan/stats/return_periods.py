@@ -1,0 +1,129 @@
+"""Return levels and the tail error.
+
+A *peak* is one snapshot's maximum, or its minimum with the sign turned, so that larger always
+means rarer. Return periods count snapshots: the level of rank r among n has R = (n + 1)/r.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+SCORED_PERIODS = (10, 100, 1_000, 10_000, 100_000)
+USUAL_PERIOD = 10_000
+# Snapshots needed per unit of return period.
+NEEDS = {"static": 10, "dynamic": 50, "truth": 125}
+_SHORTEST_DYNAMIC_MEMBER = 25_000  # From R = 10,000 on, so that slow drift has time to show.
+_RESAMPLES = 400
+
+
+def levels(ranked: np.ndarray, periods: Any) -> np.ndarray:
+    """The levels exceeded by one snapshot in R, from peaks in falling order; NaN past the sample."""
+    count, periods = len(ranked), np.asarray(periods, float)
+    if not count:
+        return np.full(periods.shape, np.nan)
+    place = np.clip((count + 1) / periods - 1, 0, count - 1)
+    above, share = place.astype(int), place % 1
+    level = ranked[above] * (1 - share) + ranked[np.minimum(above + 1, count - 1)] * share
+    return np.where(periods <= count + 1, level, np.nan)
+
+
+@dataclass(frozen=True)
+class Tail:
+    """The peaks of one tail, as a series for each member."""
+
+    members: Sequence[np.ndarray]
+
+    @cached_property
+    def ranked(self) -> np.ndarray:
+        return np.sort(np.concatenate(self.members))[::-1]
+
+    def level(self, periods: Any) -> np.ndarray:
+        return levels(self.ranked, periods)
+
+    def count_beyond(self, level: float) -> int:
+        return int(np.count_nonzero(self.ranked > level))
+
+    def quartiles(self, periods: np.ndarray) -> np.ndarray:
+        """The 25th and 75th percentiles of the longest members' own levels, (2, period)."""
+        longest = max(map(len, self.members))
+        own = [
+            levels(np.sort(peaks)[::-1], periods) for peaks in self.members if len(peaks) == longest
+        ]
+        return np.quantile(own, [0.25, 0.75], axis=0)
+
+
+def can_score(period: float, role: str, lengths: Sequence[int]) -> bool:
+    """Whether members of these lengths can stand as `role` ("static", "dynamic" or "truth")."""
+    if role == "dynamic" and period >= USUAL_PERIOD and max(lengths) < _SHORTEST_DYNAMIC_MEMBER:
+        return False
+    return sum(lengths) >= NEEDS[role] * period
+
+
+def tail_error(
+    emulated: Mapping[str, Tail], truth: Mapping[str, Tail], period: float
+) -> dict[str, Any]:
+    """Each tail's relative error in level, with the mean and the worst of their sizes.
+
+    `ratio` is the emulation's return period at the truth's level over the truth's. It is infinite
+    if the emulation never got there. `worst_ratio` is the largest factor either way.
+    """
+    tails = {}
+    for name, tail in emulated.items():
+        ours, theirs = float(tail.level(period)), float(truth[name].level(period))
+        count = tail.count_beyond(theirs)
+        ratio = (len(tail.ranked) + 1) / count / period if count else np.inf
+        tails[name] = {
+            "level": ours,
+            "reference_level": theirs,
+            "error": ours / theirs - 1,
+            "ratio": ratio,
+        }
+    errors = [abs(tail["error"]) for tail in tails.values()]
+    return {
+        "return_period": period,
+        "mean": float(np.mean(errors)),
+        "worst": max(errors),
+        "worst_ratio": max(max(tail["ratio"], 1 / tail["ratio"]) for tail in tails.values()),
+        "tails": tails,
+    }
+
+
+def noise_floor(truth: Mapping[str, Tail], period: float, snapshots: int) -> float:
+    """The 90th percentile of the tail error that a perfect emulator with `snapshots` would get.
+
+    Both a run of that size and a second truth are drawn from the truth, in long blocks that keep
+    its serial dependence and with the same blocks for every tail.
+    """
+    generator = np.random.default_rng(0)
+    total = len(next(iter(truth.values())).ranked)
+    length = int(np.clip(min(total, snapshots) // 16, 1, 25_000))
+    length = max(length, total // 2_000)
+    draws, errors = None, []
+    for tail in truth.values():
+        grid = tail.level(np.geomspace(max(period / 30, 1), min(period * 30, total), 60))
+        blocks = [
+            np.sort(block)
+            for peaks in tail.members
+            if len(peaks)
+            for block in np.array_split(peaks, max(1, len(peaks) // length))
+        ]
+        sizes = np.array([len(block) for block in blocks])
+        counts = np.array([len(block) - np.searchsorted(block, grid) for block in blocks])
+        if draws is None:
+            even = np.full(len(blocks), 1 / len(blocks))
+            wanted = max(1, round(snapshots / sizes.mean())), len(blocks)
+            draws = [generator.multinomial(n, even, _RESAMPLES).astype(float) for n in wanted]
+        run, second = (
+            np.array(
+                [
+                    np.interp(-1 / period, -row, grid)
+                    for row in draw @ counts / (draw @ sizes)[:, None]
+                ]
+            )
+            for draw in draws
+        )
+        errors.append(abs(run / second - 1))
+    return float(np.quantile(np.mean(errors, axis=0), 0.9))

@@ -1,0 +1,1 @@
+"""Whole experiments, made of resumable tasks: the demo and studies."""

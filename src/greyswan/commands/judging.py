@@ -20,10 +20,10 @@ from greyswan.stats import artefacts, comparison
 from greyswan.stats.comparison import Numbers
 from greyswan.stats.novelty import NearestSnapshot
 from greyswan.stats.portrait import Portrait
-from greyswan.stats.return_periods import NEEDS, can_score
+from greyswan.stats.return_periods import require_scorable
 from greyswan.stats.verdict import cannot_know, verdict
 
-_NOVELTY_SAMPLES = 512
+_NOVELTY_SAMPLES = 256
 
 
 class Subject:
@@ -61,13 +61,8 @@ def judge(
             )
     if period and truth:
         for subject, role in ((truth, "truth"), *((e, e.portrait.kind) for e in emulations)):
-            if not can_score(
-                period, role, [subject.record.sizes["time"]] * subject.record.sizes["member"]
-            ):
-                raise GreyswanError(
-                    f"{subject.name} is too short to score R = {period:,}, which needs {NEEDS[role] * period:,} "
-                    "snapshots (and from 10,000 on, dynamic members of 25,000); ask for a shorter period"
-                )
+            sizes = subject.record.sizes
+            require_scorable(subject.name, period, role, sizes["member"], sizes["time"])
     portraits = [subject.portrait if subject else None for subject in (truth, training)]
     described = [comparison.describe(portrait) if portrait else None for portrait in portraits]
     replay, results = _solver_of(references), []

@@ -1,5 +1,7 @@
 """Which device to run on, and in what precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -27,3 +29,14 @@ def working_precision(device: torch.device) -> torch.dtype:
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def sharing_threads(workers: int) -> Iterator[None]:
+    """Divide PyTorch's own threads among this many Python threads that will call it at once."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, before // workers))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

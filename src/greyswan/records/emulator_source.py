@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from greyswan.emulators.emulator import Noise
+from greyswan.emulators.hardware import sharing_threads
 from greyswan.emulators.saved import Model
 from greyswan.flow.diagnostics import Fields
 from greyswan.records.streaming import block_for, cores, groups_of
@@ -44,15 +45,10 @@ class EmulatorSource:
     @contextmanager
     def sharing_cores(self, members: int) -> Iterator[int]:
         """Yield how many groups to run at once, with PyTorch's own threads taking the other cores."""
-        before = torch.get_num_threads()
-        workers = (
-            min(cores(), len(groups_of(self, members))) if self.emulator.device.type == "cpu" else 1
-        )
-        torch.set_num_threads(max(1, min(before, cores() // workers)))
-        try:
+        is_cpu = self.emulator.device.type == "cpu"
+        workers = min(cores(), len(groups_of(self, members))) if is_cpu else 1
+        with sharing_threads(workers):
             yield workers
-        finally:
-            torch.set_num_threads(before)
 
     def start(self, members: range) -> Arrays:
         if not self.is_dynamic:

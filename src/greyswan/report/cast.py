@@ -14,11 +14,13 @@ class Actor:
     record: Portrait
     label: str
     colour: str
+    faint: bool = False
 
     @property
     def line(self) -> dict[str, Any]:
         """Options for plotting it. `style.legend` finds its label by the gid."""
-        return {"color": self.colour, "gid": self.label}
+        weight = {"linewidth": 0.8, "alpha": 0.6} if self.faint else {}
+        return {"color": self.colour, "gid": self.label, **weight}
 
 
 class Cast:

@@ -33,6 +33,8 @@ def mean_fields(cast: Cast) -> Figure:
                 images[0], ax=list(column), location="bottom", aspect=12, pad=0.02, shrink=0.85
             )
             column[0].set_title(f"{title} {style.SYMBOLS[name]}")
+    for axes in grid[0, 3:]:
+        axes.images[0].set_visible(False)
     for axes, actor in zip(grid[:, 0], cast.whole, strict=True):
         axes.set_ylabel(actor.label, color=actor.colour)
     return figure

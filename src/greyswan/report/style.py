@@ -71,7 +71,7 @@ def draw_field(axes: Axes, field: np.ndarray, limit: float, **options: Any) -> A
     """A field on the periodic square, in cell coordinates, with y upward."""
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)
-    colours = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, **options}
+    colours = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "interpolation": "none", **options}
     return axes.imshow(field, origin="lower", aspect=field.shape[1] / field.shape[0], **colours)
 
 

@@ -22,7 +22,7 @@ def draw_curve(
         return
     periods = np.geomspace(1.5, len(tail.ranked) / (1 if is_training else _SUPPORT), 80)
     axes.plot(periods, scale * tail.level(periods), **actor.line)
-    if len(tail.members) > 1:
+    if len(tail.members) > 1 and not actor.faint:
         band = scale * tail.quartiles(periods)
         axes.fill_between(periods, *band, color=actor.colour, alpha=0.18, linewidth=0)
     if is_training:

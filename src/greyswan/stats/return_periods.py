@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from greyswan.errors import GreyswanError
+
 SCORED_PERIODS = (10, 100, 1_000, 10_000, 100_000)
 USUAL_PERIOD = 10_000
 # Snapshots needed per unit of return period.
@@ -62,6 +64,15 @@ def can_score(period: float, role: str, lengths: Sequence[int]) -> bool:
     return sum(lengths) >= NEEDS[role] * period
 
 
+def require_scorable(name: str, period: int, role: str, members: int, snapshots: int) -> None:
+    if not can_score(period, role, [snapshots] * members):
+        raise GreyswanError(
+            f"{name} is too short to score R = {period:,}, which needs {NEEDS[role] * period:,} snapshots "
+            f"(and from {USUAL_PERIOD:,} on, dynamic members of {_SHORTEST_DYNAMIC_MEMBER:,}); "
+            "ask for a shorter return period"
+        )
+
+
 def tail_error(
     emulated: Mapping[str, Tail], truth: Mapping[str, Tail], period: float
 ) -> dict[str, Any]:
@@ -92,7 +103,7 @@ def tail_error(
 
 
 def noise_floor(truth: Mapping[str, Tail], period: float, snapshots: int) -> float:
-    """The 90th percentile of the tail error that a perfect emulator with `snapshots` would get.
+    """The 90th percentile of the tail error that solver runs of `snapshots` would get.
 
     Both a run of that size and a second truth are drawn from the truth, in long blocks that keep
     its serial dependence and with the same blocks for every tail.

@@ -124,24 +124,33 @@ def _frequency(
             f"The records are too short: even R = {least} needs {NEEDS['truth'] * least:,} snapshots of "
             f"truth and {NEEDS[emulation['kind']] * least:,} of the emulation."
         )
-    period, ratio = score["return_period"], score["worst_ratio"]
-    factor = (
-        f"off by a factor of up to {ratio:.1f}" if ratio < float("inf") else "too long to measure"
-    )
-    reason = (
-        f"At R = {period:,} the tail error is {score['mean']:.1%} (worst tail {score['worst']:.1%}, noise "
-        f"floor {score['noise_floor']:.1%}), and return periods are {factor}."
-    )
-    if not (ratio <= LIMITS["ratio"] or score["mean"] <= score["noise_floor"]):
-        return "no", reason
+    period, reason = score["return_period"], _in_words(score)
+    scores = [other for other in emulation["tail_errors"] if other["return_period"] <= period]
+    wrong = [
+        s for s in scores if s["worst_ratio"] > LIMITS["ratio"] and s["mean"] > s["noise_floor"]
+    ]
+    if wrong:
+        return "no", _in_words(wrong[-1])
     if emulation["lost_members"]:
         return "partly", reason + " This leaves out the last stretch of each lost member."
+    if score["worst_ratio"] > LIMITS["ratio"]:
+        reason += " Records of this length cannot tell that from chance."
     if training is not None and period < training["snapshots"]:
-        return (
-            "partly",
-            reason + " That is right, but events rarer than the record were not scored.",
-        )
+        return "partly", reason + " Events rarer than the training record were not scored."
     return "yes", reason
+
+
+def _in_words(score: Numbers) -> str:
+    ratio = score["worst_ratio"]
+    periods = (
+        f"return periods are off by a factor of up to {ratio:.1f}"
+        if ratio < float("inf")
+        else "one tail never reaches the truth's level"
+    )
+    return (
+        f"At R = {score['return_period']:,} the tail error is {score['mean']:.1%} (worst tail {score['worst']:.1%}, "
+        f"noise floor {score['noise_floor']:.1%}), and {periods}."
+    )
 
 
 def cannot_know(

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
-import torch
-
 from greyswan import progress
+from greyswan.emulators.hardware import sharing_threads
 from greyswan.records.streaming import cores
 
 
@@ -15,16 +14,15 @@ def side_by_side(tasks: Sequence[Callable[[], Any]], *, at_once: int | None = No
 
     Two compact trainings on a core each finish 1.5 times sooner than in turn on both.
     """
-    workers, threads = max(1, min(at_once or cores(), len(tasks))), torch.get_num_threads()
-    torch.set_num_threads(max(1, min(threads, cores() // workers)))
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for finished in as_completed([pool.submit(task) for task in tasks]):
-            finished.result()
-    except BaseException:
-        progress.abandon.set()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
-        progress.abandon.clear()
-        torch.set_num_threads(threads)
+    workers = max(1, min(at_once or cores(), len(tasks)))
+    with sharing_threads(workers):
+        pool = ThreadPoolExecutor(workers)
+        try:
+            for finished in as_completed([pool.submit(task) for task in tasks]):
+                finished.result()
+        except BaseException:
+            progress.abandon.set()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+            progress.abandon.clear()

@@ -1,0 +1,86 @@
+"""A long run's return levels beside the reference for its flow, from R = 2 to 10,000."""
+
+import argparse
+import csv
+import tomllib
+from pathlib import Path
+
+import numpy as np
+
+import greyswan
+from greyswan.stats.return_periods import Tail
+from greyswan.stats.summary import EXTREMES, sign
+
+REFERENCES = Path(__file__).parents[1] / "tests" / "data"
+PERIODS = [2, 10, 100, 1_000, 10_000]
+
+
+def reference(file, column, **wanted):
+    with (REFERENCES / file).open() as lines:
+        rows = [row for row in csv.DictReader(lines) if wanted.items() <= row.items()]
+    table = {
+        (f"{row['variable']}_{row['tail']}", float(row["return_period"])): float(row[column])
+        for row in rows
+    }
+    return np.array([[table[extreme, period] for period in PERIODS] for extreme in EXTREMES])
+
+
+def standard_errors(record):
+    generator, errors = np.random.default_rng(0), []
+    for extreme in EXTREMES:
+        peaks = sign(extreme) * record[extreme].values
+        errors.append(
+            np.std(
+                [Tail(generator.choice(peaks, len(peaks))).level(PERIODS) for _ in range(100)], 0
+            )
+        )
+    return np.array(errors)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("record")
+    path = parser.parse_args().record
+    record = greyswan.open_record(path)
+    is_paper = tomllib.loads(record.attrs["flow"])["name"] == "paper"
+    (found,) = greyswan.evaluate(path, anomalies=is_paper)["emulations"]
+
+    def ours(key):
+        return np.array([found[key][extreme][: len(PERIODS)] for extreme in EXTREMES])
+
+    def row(title, values, spec):
+        print(
+            f"| {title} | " + " | ".join(format(value, spec) for value in abs(values).max(0)) + " |"
+        )
+
+    print(
+        "| worst of six tails at R = | "
+        + " | ".join(f"{period:,}" for period in PERIODS)
+        + " |\n"
+        + "|---" * 6
+        + "|"
+    )
+    if is_paper:
+        for title, key, anomaly in (
+            ("raw fields", "levels", "0"),
+            ("anomalies", "anomaly_levels", "1"),
+        ):
+            row(
+                title,
+                ours(key) / reference("paper_truth_levels.csv", "level", anomaly=anomaly) - 1,
+                ".2%",
+            )
+    else:
+        theirs, errors = (
+            reference("jets_levels.csv", column) for column in ("level", "standard_error")
+        )
+        row("relative difference", ours("levels") / theirs - 1, ".2%")
+        row(
+            "in standard errors of the difference",
+            (ours("levels") - theirs) / np.hypot(errors, standard_errors(record)),
+            ".1f",
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""`study`: datasets × emulators × seeds, from the solver to the paper's figures."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+
+from greyswan.commands.arguments import Location
+from greyswan.commands.judging import Subject, for_json, judge
+from greyswan.commands.sample import sample
+from greyswan.commands.selection import validation_error
+from greyswan.commands.simulate import simulate
+from greyswan.commands.train import read_examples, train
+from greyswan.emulators.hardware import choose_device
+from greyswan.emulators.saved import Model
+from greyswan.progress import log, warn_if_long
+from greyswan.records.reading import open_record
+from greyswan.report import page
+from greyswan.report.study_figures import Entry, Row, write_study
+from greyswan.stats.comparison import Numbers
+from greyswan.studies.design import locate, read_design
+from greyswan.studies.estimates import estimate
+from greyswan.studies.layout import Layout
+from greyswan.studies.tasks import side_by_side
+
+
+def study(
+    name: Location, out: Location, *, dry_run: bool = False, overwrite: bool = False
+) -> Numbers:
+    """Run a study in the folder `out`, and return the numbers of its `report.html`.
+
+    Tasks that are finished are never redone, so a study can be interrupted, or run again with
+    more seeds or datasets.
+
+    Args:
+        name: `laptop`, `paper`, or a TOML file. A copy to edit is left in `out`.
+        dry_run: Only return the tasks, with estimates of their time and disk space.
+        overwrite: Redo tasks whose settings have changed, instead of stopping at the first.
+    """
+    file, folder = locate(name), Path(out)
+    design = read_design(file)
+    layout = Layout(design, folder)
+    page.require_replaceable(folder / "report.html", "report.json", "figures.pdf")
+    costs = estimate(layout)
+    if dry_run:
+        return costs
+    for note in costs["notes"]:
+        log.warning(note)
+    warn_if_long("The study", costs["seconds"], "--dry-run lists its tasks")
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "study.toml").exists():
+        shutil.copyfile(file, folder / "study.toml")
+
+    side_by_side(
+        [
+            partial(simulate, layout.record(n), **options, overwrite=overwrite)
+            for n, options in layout.simulated.items()
+        ]
+    )
+    fit = partial(train, **design.train, overwrite=overwrite)
+    side_by_side(
+        [
+            partial(fit, layout.record(run.dataset), run.model, kind=run.kind, seed=run.seed)
+            for run in layout.runs
+        ],
+        at_once=None if choose_device(design.train.get("device", "auto")).type == "cpu" else 1,
+    )
+    for run in layout.runs:
+        sample(
+            run.model, run.emulation, seed=run.seed, **design.sample[run.kind], overwrite=overwrite
+        )
+    return _report(layout)
+
+
+def _report(layout: Layout) -> Numbers:
+    design, rows = layout.design, []
+    subject = partial(Subject, anomalies=design.anomalies)
+    truth = subject(layout.record("truth"))
+    numbers: Numbers = {"datasets": {}, "runs": []}
+    for name in design.datasets:
+        log.info("Evaluating the emulators of %s", name)
+        runs, training = (
+            [run for run in layout.runs if run.dataset == name],
+            subject(layout.record(name)),
+        )
+        emulations = [subject(run.emulation) for run in runs]
+        judged = judge(emulations, truth, training, period=design.return_period)
+        examples, _ = read_examples(open_record(layout.record(name)))
+        device = choose_device(design.train.get("device", "auto"))
+        errors = {run: validation_error(Model.load(run.model, device), examples) for run in runs}
+        entries = []
+        for run, emulation, found in zip(runs, emulations, judged["emulations"], strict=True):
+            is_best = run == min(
+                (other for other in runs if other.kind == run.kind), key=errors.__getitem__
+            )
+            own = {
+                "name": run.name,
+                "dataset": name,
+                "seed": run.seed,
+                "validation_error": errors[run],
+                "best": is_best,
+            }
+            numbers["runs"].append({**found, **own})
+            entries.append(Entry(emulation.portrait, is_best))
+        numbers["datasets"][name], numbers["truth"] = judged["training"], judged["truth"]
+        rows.append(Row(name, training.portrait, entries))
+    numbers = for_json(numbers)
+    write_study(layout.folder, design.title, numbers, truth.portrait, rows)
+    return numbers

@@ -1,0 +1,110 @@
+"""Small records and models that many tests share. Tests must not change them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+import xarray as xr
+
+import greyswan
+from greyswan.flow.grid import Grid
+
+SMALL = {"grid": 16, "reynolds": 40, "forcing": (2, 2), "beta": 5, "spin_up": 500}
+
+PY2D_PARAMETERS = """Reynolds Number (Re): 40
+Deterministic Forcing Wavenumber (fkx): 2
+Deterministic Forcing Wavenumber (fky): 4
+Linear Drag Coefficient (alpha): 0.1
+Beta plan coefficient (beta): 5
+SGS Model : NoSGS
+Time Step (dt): 0.0005
+Save data every t th timestep (tSAVE): 0.06
+:
+"""
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    return Path(__file__).parent / "data"
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Options for a turbulent flow on a grid of 16."""
+    return SMALL
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    return tmp_path_factory.mktemp("shared")
+
+
+@pytest.fixture(scope="session")
+def training(shared):
+    greyswan.simulate(shared / "training.zarr", **SMALL, snapshots=2000)
+    return shared / "training.zarr"
+
+
+@pytest.fixture(scope="session")
+def truth(shared):
+    greyswan.simulate(
+        shared / "truth.zarr", **SMALL, snapshots=20_000, members=8, seed=1, extremes_only=True
+    )
+    return shared / "truth.zarr"
+
+
+@pytest.fixture(scope="session")
+def models(shared, training):
+    return {
+        kind: greyswan.train(training, shared / kind, kind=kind, steps=500, width=16)
+        for kind in ("static", "dynamic")
+    }
+
+
+@pytest.fixture(scope="session")
+def smooth_field():
+    def make(grid, seed=0, size=5.0):
+        spectrum = grid.to_modal(np.random.default_rng(seed).normal(size=grid.shape)) * np.exp(
+            -grid.k2 / 30
+        )
+        field = grid.to_nodal(spectrum)
+        return size * field / field.std()
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def as_dataset():
+    def make(vorticity, dims=("time", "y", "x"), **attributes):
+        declared = {"periodic": "x,y", "incompressible": 1, "spacing": 0.06, **attributes}
+        return xr.Dataset({"vorticity": (dims, vorticity)}, attrs=declared)
+
+    return make
+
+
+@pytest.fixture
+def py2d_run(tmp_path, training):
+    """A folder laid out as py2d lays it out, and the fields in it as (time, y, x)."""
+    folder, fields = tmp_path / "run", greyswan.open_record(training).vorticity[0, :120].values
+    for name in ("data", "IC"):
+        (folder / name).mkdir(parents=True)
+    for number, field in enumerate(fields, start=1):
+        scipy.io.savemat(
+            folder / "data" / f"{number}.mat",
+            {"Omega": field.T.astype(float), "time": number * 0.06},
+        )
+    scipy.io.savemat(folder / "IC" / "120.mat", {"Omega0_hat": Grid(16, 16).to_modal(fields[-1])})
+    (folder / "parameters.txt").write_text(PY2D_PARAMETERS)
+    return folder, fields
+
+
+@pytest.fixture
+def cli(tmp_path):
+    def run(*arguments):
+        command = [sys.executable, "-m", "greyswan", *map(str, arguments)]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    return run

@@ -30,7 +30,8 @@ def main():
             )
             print(f"One snapshot, {name} time with an empty cache: {seconds:.1f} s")
         print(
-            "\n| grid | members x snapshots | greyswan, ms | Exponax, ms | ratio |\n|---|---|---|---|---|"
+            "\n| grid | members x snapshots | greyswan, ms | Exponax, "
+            "ms | ratio |\n|---|---|---|---|---|"
         )
         for grid, members, snapshots, peer_snapshots in CASES:
             out, common = f"{folder}/{grid}-{members}", ("--grid", grid, "--extremes-only")
@@ -48,7 +49,8 @@ def main():
             ours = 1e3 * seconds / (members * snapshots)
             theirs = 1e3 * float(run(*peer, grid, members, peer_snapshots, one_core=True)[2])
             print(
-                f"| {grid} | {members} x {snapshots:,} | {ours:.3f} | {theirs:.2f} | {theirs / ours:.1f} |",
+                f"| {grid} | {members} x {snapshots:,} | {ours:.3f} | {theirs:.2f} | "
+                f"{theirs / ours:.1f} |",
                 flush=True,
             )
 

@@ -12,7 +12,7 @@ import xarray as xr
 import greyswan
 from greyswan.flow.grid import Grid
 
-SMALL = {"grid": 16, "reynolds": 40, "forcing": (2, 2), "beta": 5, "spin_up": 500}
+SMALL = {"grid": 16, "reynolds": 40, "beta": 0, "spin_up": 500}
 
 PY2D_PARAMETERS = """Reynolds Number (Re): 40
 Deterministic Forcing Wavenumber (fkx): 2

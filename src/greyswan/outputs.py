@@ -91,7 +91,8 @@ def produce(
         _finish(path, text, work)
     elif not overwrite:
         raise GreyswanError(
-            f"{path} was made with other settings ({conflict}); choose another name or add --overwrite"
+            f"{path} was made with other settings ({conflict}); "
+            "choose another name or add --overwrite"
         )
     else:
         if (path / UNFINISHED).is_dir():
@@ -109,6 +110,10 @@ def _conflict(path: Path, wanted: Settings) -> str | None:
     found = read_toml(path / SETTINGS) if (path / SETTINGS).is_file() else {}
     if "greyswan" not in found:
         raise GreyswanError(f"{path} exists and is not an output of greyswan; choose another name")
+    if (found["greyswan"] == "train") != (wanted["greyswan"] == "train"):
+        raise GreyswanError(
+            f"a model and a record cannot replace each other, as at {path}; choose another name"
+        )
     return _difference(found, wanted)
 
 

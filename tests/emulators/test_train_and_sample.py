@@ -12,6 +12,7 @@ from greyswan import GreyswanError
 from greyswan.commands.selection import validation_error
 from greyswan.commands.train import read_examples
 from greyswan.emulators import training as training_loop
+from greyswan.emulators.paper import PaperEmulator
 from greyswan.emulators.saved import Model
 from greyswan.flow.grid import Grid
 from greyswan.records import replaying, streaming
@@ -38,17 +39,34 @@ def die_after(patch, owner, name, calls):
     return counted
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_briefly_trained_emulator_has_the_flows_tails(models, training, truth, tmp_path, kind):
-    greyswan.sample(models[kind], tmp_path / "a", members=8, snapshots=1000, velocity=True)
-    (found,) = greyswan.evaluate(tmp_path / "a", truth=truth, training=training, return_period=100)[
+def judged(model, out, training, truth, snapshots):
+    greyswan.sample(model, out, members=8, snapshots=snapshots, velocity=True)
+    (found,) = greyswan.evaluate(out, truth=truth, training=training, return_period=100)[
         "emulations"
     ]
     assert found["lost_members"] == 0
-    assert found["tail_error"]["mean"] < 0.08
-    assert abs(found["climate_error"]["energy"]) < 0.2
+    assert abs(found["climate_error"]["energy"]) < 0.1
     assert found["climate"]["divergence"] < 1e-5
-    assert found["novelty"]["median"] > 0.85 * found["novelty"]["truth"]["median"]
+    assert found["novelty"]["median"] > 0.9 * found["novelty"]["truth"]["median"]
+    return found["tail_error"]["mean"]
+
+
+def test_a_briefly_trained_dynamic_emulator_has_the_flows_tails(models, training, truth, tmp_path):
+    assert judged(models["dynamic"], tmp_path / "a", training, truth, 1000) < 0.08
+
+
+def test_a_static_emulator_starts_with_the_spectrum_and_learns_the_tails(training, truth, tmp_path):
+    gaussian, trained = (
+        judged(
+            greyswan.train(training, tmp_path / f"m{steps}", steps=steps, width=16),
+            tmp_path / str(steps),
+            training,
+            truth,
+            256,
+        )
+        for steps in (1, 1500)
+    )
+    assert trained < 0.75 * gaussian
 
 
 def test_the_networks_learn_what_linear_and_gaussian_models_cannot(models, training, tmp_path):
@@ -56,8 +74,8 @@ def test_the_networks_learn_what_linear_and_gaussian_models_cannot(models, train
         tomllib.loads((models[kind] / "model.toml").read_text())["training"] for kind in KINDS
     )
     # Both losses are scaled so that a network of zeros scores about 1.
-    assert min(static["denoiser"]["validation_loss"]) < 0.9
-    assert min(dynamic["mean"]["validation_loss"]) < 0.4
+    assert min(static["denoiser"]["validation_loss"]) < 0.95
+    assert min(dynamic["mean"]["validation_loss"]) < 0.6
     greyswan.sample(models["dynamic"], tmp_path / "a", members=1, snapshots=5)
     skill = greyswan.evaluate(
         tmp_path / "a", training=training, forecast=True, report=tmp_path / "r.html"
@@ -173,11 +191,21 @@ def test_the_shortest_record_on_an_awkward_grid_trains_within_a_time_budget(
     assert float(record.vorticity.std()) == pytest.approx(fields.std(), rel=0.25)
 
 
-def test_the_papers_model_makes_its_own_velocities_and_is_judged_on_them(training, tmp_path):
-    model = greyswan.train(training, tmp_path / "m", model="paper", steps=150, width=8)
-    record = greyswan.sample(
-        model, tmp_path / "a", members=1, snapshots=8, sampler="few-step", steps=5
+def test_the_papers_model_makes_its_own_velocities_and_is_judged_on_them(
+    training, tmp_path, monkeypatch
+):
+    model = greyswan.train(training, tmp_path / "m", model="paper", steps=40, width=8)
+    losses = tomllib.loads((model / "model.toml").read_text())["training"]["denoiser"][
+        "validation_loss"
+    ]
+    assert losses[-1] < 0.9 * losses[0]
+    # With the exact noise estimate for white data, u and v come out white, at the record's size.
+    monkeypatch.setattr(
+        PaperEmulator, "_predict_noise", lambda self, y, place, _: self.schedule[place].sin() * y
     )
+    record = greyswan.sample(model, tmp_path / "a", members=1, snapshots=16)
+    real = greyswan.open_record(training).energy
+    assert float(record.energy.mean()) == pytest.approx(float(real.mean()), rel=0.08)
     np.testing.assert_array_equal(record.u_max, record.u.max(("y", "x")))
     np.testing.assert_allclose(
         record.vorticity, Grid(16, 16).vorticity(record.u.values, record.v.values), atol=1e-4

@@ -147,9 +147,16 @@ def test_declared_symmetries_commute_with_the_solver(name, forcing, smooth_field
     field = smooth_field(grid)
 
     def images(of):
-        spectra = np.repeat(grid.to_modal(of)[None], 6, axis=0)
+        spectra = np.repeat(grid.to_modal(of)[None], 12, axis=0)
         return grid.to_nodal(flow.symmetries.random_images(grid, spectra, np.random.default_rng(0)))
 
     assert len(np.unique(images(field).round(6), axis=0)) > 3
     later = [run(exact, flow, image)[0] for image in images(field)]
     np.testing.assert_allclose(later, images(run(exact, flow, field)[0]), atol=1e-8)
+
+
+def test_a_reflection_can_be_undone(smooth_field):
+    grid, symmetries = Grid(16, 16), Flow(forcing=(3, 2)).symmetries
+    spectrum = grid.to_modal(smooth_field(grid))
+    image = symmetries.reflect(grid, spectrum)
+    np.testing.assert_allclose(symmetries.reflect(grid, image, back=True), spectrum, atol=1e-12)

@@ -199,3 +199,9 @@ def test_bad_requests_name_their_cause_and_write_nothing(tmp_path, options, caus
     with pytest.raises(GreyswanError, match=cause):
         greyswan.simulate(tmp_path / "a", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_never_overwrites_its_own_training_record(tmp_path, small):
+    greyswan.simulate(tmp_path / "a", **small, snapshots=64)
+    with pytest.raises(GreyswanError, match="cannot replace each other"):
+        greyswan.train(tmp_path / "a", tmp_path / "a", steps=1, overwrite=True)

@@ -17,8 +17,7 @@ return_period = 10
 [truth]
 grid = 16
 reynolds = 40
-forcing = [2, 2]
-beta = 5
+beta = 0
 spin_up = 500
 members = 2
 extremes_only = true

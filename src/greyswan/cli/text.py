@@ -9,7 +9,10 @@ from greyswan.progress import duration
 
 def describe_record(path: Path, record: Any) -> str:
     sizes = record.sizes
-    return f"{path}: {sizes['member']} x {sizes['time']:,} snapshots on {sizes['y']} x {sizes['x']} points"
+    return (
+        f"{path}: {sizes['member']} x {sizes['time']:,} snapshots on {sizes['y']} x "
+        f"{sizes['x']} points"
+    )
 
 
 def describe_evaluation(numbers: dict[str, Any], report: Path | None) -> str:
@@ -43,7 +46,10 @@ def describe_tasks(numbers: dict[str, Any]) -> str:
         )
         for task in tasks
     ]
-    total = f"To do: about {duration(numbers['seconds'])} on this machine, and {numbers['bytes'] / 1e9:,.1f} GB."
+    total = (
+        f"To do: about {duration(numbers['seconds'])} on this machine, "
+        f"and {numbers['bytes'] / 1e9:,.1f} GB."
+    )
     return "\n".join([*lines, total, *numbers["notes"]])
 
 
@@ -52,7 +58,8 @@ def describe_study(numbers: dict[str, Any], out: Path) -> str:
     for run in numbers["runs"]:
         score = run["tail_error"]
         error = (
-            f"tail error {score['mean']:.1%} (worst {score['worst']:.1%}) at R = {score['return_period']:,}"
+            f"tail error {score['mean']:.1%} (worst {score['worst']:.1%}) at R = "
+            f"{score['return_period']:,}"
             if score
             else "not scored"
         )

@@ -29,7 +29,7 @@ def animate(
     member: Whole = 0,
     overwrite: bool = False,
 ) -> Path:
-    """Animate the vorticity of a member's first snapshots. A record of extremes only is replayed."""
+    """Animate a member's first snapshots of vorticity. A record of extremes only is replayed."""
     path, record = Path(out), reading.open_record(data)
     lengths = reading.valid_lengths(record)
     if path.suffix.lower() != ".gif":

@@ -55,7 +55,7 @@ def judge(
     references = [subject for subject in (truth, training) if subject]
     _require_comparable([*references, *emulations])
     for reference in references:
-        if not reference.portrait.survives or not all(reference.portrait.sigma.values()):
+        if not reference.portrait.survives or not reference.portrait.sigma["vorticity"]:
             raise GreyswanError(
                 f"{reference.name} has no whole member that varies; give another reference"
             )
@@ -85,12 +85,14 @@ def _require_comparable(subjects: Sequence[Subject]) -> None:
     for name, theirs in others:
         if theirs.grid != ours.grid:
             raise GreyswanError(
-                f"{name} is on a grid of {theirs.grid.shape} and {first} of {ours.grid.shape}, and extremes "
+                f"{name} is on a grid of {theirs.grid.shape} and {first} of {ours.grid.shape}, "
+                "and extremes "
                 "depend on the grid; give records of one grid (simulate has --observe)"
             )
         if not math.isclose(theirs.spacing, ours.spacing, rel_tol=1e-3):
             raise GreyswanError(
-                f"snapshots are {theirs.spacing:g} apart in {name} and {ours.spacing:g} in {first}; "
+                f"snapshots are {theirs.spacing:g} apart in {name} and "
+                f"{ours.spacing:g} in {first}; "
                 "give records of one spacing"
             )
 
@@ -107,8 +109,9 @@ def _novelty(
             samples = samples[:: math.ceil(len(samples) / _NOVELTY_SAMPLES)]
             searches[subject] = NearestSnapshot(known.grid, known.symmetries, samples)
     for _, _, given in reading.blocks(training.record):
+        vorticity = complete(given)[0]["vorticity"]
         for search in searches.values():
-            search.add(complete(given)[0]["vorticity"])
+            search.add(vorticity)
     real = searches[truth].distances if truth else None
     sigma = known.sigma["vorticity"]
     return [

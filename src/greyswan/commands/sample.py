@@ -91,7 +91,10 @@ def sample(
         )
     lost = record["lost_at"].values[record["lost_at"].values >= 0]
     if len(lost):
-        message = "%s: %d of %d members were lost, the first at snapshot %d; train for longer or on more data"
+        message = (
+            "%s: %d of %d members were lost, the first at snapshot %d; "
+            "train for longer or on more data"
+        )
         log.warning(message, out, len(lost), members, lost.min())
     return record
 

@@ -164,7 +164,8 @@ def read_examples(record: xr.Dataset) -> tuple[Examples, dict[str, float]]:
         )
     if count > (most := MOST_VALUES // (grid.ny * grid.nx)):
         raise GreyswanError(
-            f"{name} has {count:,} snapshots and training holds {most:,} on this grid; give part of it"
+            f"{name} has {count:,} snapshots and training holds {most:,} on this grid; "
+            "give part of it"
         )
     follows = np.isclose(
         np.diff(reading.times(record), prepend=-np.inf), declared.spacing, rtol=0.01, atol=0

@@ -49,10 +49,10 @@ class _Compact(Emulator):
     def decode(self, state: Tensor) -> Tensor:
         return torch.fft.irfft2(state * self.scale, s=self.grid.shape, norm="forward")[:, None]
 
-    def _mirrored(self, spectra: Tensor, coins: Tensor) -> Tensor:
+    def _mirrored(self, spectra: Tensor, coins: Tensor, *, back: bool = False) -> Tensor:
         """Mirror by the toss of a coin, so that any handedness in the network averages out."""
         return torch.where(
-            coins[:, None, None], self.symmetries.reflect(self.grid, spectra), spectra
+            coins[:, None, None], self.symmetries.reflect(self.grid, spectra, back=back), spectra
         )
 
     def _set_scale(self, training: Examples) -> None:
@@ -162,7 +162,7 @@ class CompactDynamic(_Compact):
         coins = noise.coins()
         mean = self.forecaster(self._mirrored(previous, coins))
         departure = self.diffusion.sample(noise, self.forecaster.features(mean))
-        return self.restoring(self._mirrored(mean + departure, coins))
+        return self.restoring(self._mirrored(mean + departure, coins, back=True))
 
     @torch.no_grad()
     def _departure(self, pairs: Tensor) -> tuple[Tensor, Tensor]:

@@ -42,7 +42,8 @@ class Examples:
         if not len(starts):
             raise GreyswanError(
                 f"a dynamic emulator needs runs of {span} snapshots one spacing apart, in the "
-                "record's last tenth and before it; give a record with fewer gaps, or use --kind static"
+                "record's last tenth and before it; give a record with fewer gaps, "
+                "or use --kind static"
             )
         return starts
 

@@ -70,7 +70,7 @@ class Forecaster(nn.Module):
             with torch.no_grad():
                 inputs[:quarter] = self(triples[:quarter, 0])
             inputs[-quarter:] += self._patches(Noise([generator] * quarter, inputs.device))
-        # Halfway between counting modes by variance and alike, with more on those that make u and v.
+        # Between counting modes by variance and alike, with more on those that make u and v.
         weight = self.modes.share / self.leftover**0.8 / self.modes.k.sqrt()
         weight = weight / (weight * self.leftover**2).sum()
         return ((power(self(inputs) - triples[:, 2]) * weight).sum((1, 2)) + 1e-12).sqrt().mean()

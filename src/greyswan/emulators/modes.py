@@ -55,7 +55,7 @@ class Modes(nn.Module):
     def network(
         self, inputs: int, outputs: int, widths: Sequence[int], depth: int, *, conditioned: bool
     ) -> CompactNetwork:
-        """A network whose position code repeats as often as the declared shifts and its cells allow."""
+        """A network whose position code repeats with the declared shifts, if its cells fit."""
         along_y, along_x = (
             side // math.gcd(repeats, side // 2)
             for side, repeats in zip(self.points.shape, self.symmetries.repeats, strict=True)
@@ -75,7 +75,7 @@ class Modes(nn.Module):
         )
 
     def to_spectra(self, fields: Tensor) -> Tensor:
-        """The result holds modes that are not `kept`; the multiplier that follows must drop them."""
+        """The result holds modes that are not `kept`; the next multiplier must drop them."""
         return self.points.resize(torch.fft.rfft2(fields, norm="ortho"), self.grid)
 
     def white(self, noise: Noise) -> Tensor:

@@ -34,10 +34,10 @@ class PaperEmulator(Emulator):
     _sampler: tuple[str, int]
 
     def __init__(self, grid: Grid, symmetries: Symmetries, kind: str, *, width: int = 32) -> None:
-        if grid.ny % 4 or grid.nx % 4 or width % 2:
+        if grid.ny % 4 or grid.nx % 4 or width % 8:
             raise GreyswanError(
-                f"the paper's model needs an even width and sides that are multiples of 4, not {width} "
-                f"and {grid.ny} x {grid.nx}; change them or use --model compact"
+                f"the paper's model cannot have width {width} on {grid.ny} x {grid.nx} points; "
+                "use a width that 8 divides and sides that 4 divides, or --model compact"
             )
         super().__init__(grid, symmetries, kind, {"width": width})
         self.network = PaperNetwork(width)

@@ -1,32 +1,32 @@
 """The U-Net of Jakhar et al. (2025): periodic, with global attention at every resolution."""
 
-import math
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_HEADS = 4
-
 
 def _convolution(inputs: int, outputs: int, side: int = 3, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, side, stride, padding=1, padding_mode="circular")
 
 
-def _norm(channels: int) -> nn.GroupNorm:
-    return nn.GroupNorm(math.gcd(8, channels), channels)
+def _norm(channels: int, width: int) -> nn.GroupNorm:
+    return nn.GroupNorm(width // 4, channels)
 
 
-def _activated(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(_norm(inputs), nn.SiLU(), _convolution(inputs, outputs))
+def _activated(inputs: int, outputs: int, width: int) -> nn.Sequential:
+    return nn.Sequential(_norm(inputs, width), nn.SiLU(), _convolution(inputs, outputs))
 
 
 class _Unit(nn.Module):
-    def __init__(self, inputs: int, outputs: int, code: int) -> None:
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
-        self.first, self.second = _activated(inputs, outputs), _activated(outputs, outputs)
-        self.bias = nn.Sequential(nn.SiLU(), nn.Linear(code, outputs))
+        self.first, self.second = (
+            _activated(inputs, outputs, width),
+            _activated(outputs, outputs, width),
+        )
+        self.bias = nn.Sequential(nn.SiLU(), nn.Linear(4 * width, outputs))
         self.shortcut = nn.Conv2d(inputs, outputs, 1)
 
     def forward(self, x: Tensor, code: Tensor) -> Tensor:
@@ -34,9 +34,9 @@ class _Unit(nn.Module):
 
 
 class _Attention(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.norm, self.heads = _norm(channels), math.gcd(_HEADS, channels)
+        self.norm, self.heads = _norm(channels, width), width // 8
         self.project, self.merge = nn.Linear(channels, 3 * channels), nn.Linear(channels, channels)
 
     def forward(self, x: Tensor, code: Tensor) -> Tensor:
@@ -49,10 +49,12 @@ class _Attention(nn.Module):
 class _Stage(nn.ModuleList):
     """Units with attention after each, or with `ends_in_unit` between them."""
 
-    def __init__(self, inputs: int, outputs: int, code: int, *, ends_in_unit: bool = False) -> None:
-        layers = [_Unit(inputs, outputs, code), _Attention(outputs)]
-        layers += [_Unit(outputs, outputs, code), _Attention(outputs)]
-        super().__init__([*layers, _Unit(outputs, outputs, code)] if ends_in_unit else layers)
+    def __init__(
+        self, inputs: int, outputs: int, width: int, *, ends_in_unit: bool = False
+    ) -> None:
+        layers = [_Unit(inputs, outputs, width), _Attention(outputs, width)]
+        layers += [_Unit(outputs, outputs, width), _Attention(outputs, width)]
+        super().__init__([*layers, _Unit(outputs, outputs, width)] if ends_in_unit else layers)
 
     def forward(self, x: Tensor, code: Tensor) -> Tensor:
         for layer in self:
@@ -64,7 +66,8 @@ class PaperNetwork(nn.Module):
     """Maps noisy (u, v), two conditioning fields and the noise step to the noise in (u, v).
 
     Args:
-        width: Channels after the first convolution; the paper's is 32. All others scale with it.
+        width: Channels after the first convolution; a multiple of 8. The paper's is 32, with 4
+            attention heads and 8 normalisation groups, and all of these scale with it.
     """
 
     def __init__(self, width: int) -> None:
@@ -74,14 +77,14 @@ class PaperNetwork(nn.Module):
         self.code = code = 4 * width
         self.embed = nn.Sequential(nn.Linear(code, code), nn.SiLU(), nn.Linear(code, code))
         self.lift = _convolution(4, width)
-        self.down = nn.ModuleList(_Stage(a, b, code) for a, b in pairwise(down))
+        self.down = nn.ModuleList(_Stage(a, b, width) for a, b in pairwise(down))
         self.halve = nn.ModuleList(_convolution(c, c, side=4, stride=2) for c in down[1:3])
         self.middle = nn.ModuleList(
-            _Stage(down[3], c, code, ends_in_unit=True) for c in (down[3], up[0])
+            _Stage(down[3], c, width, ends_in_unit=True) for c in (down[3], up[0])
         )
-        self.up = nn.ModuleList(_Stage(2 * a, b, code) for a, b in pairwise(up))
+        self.up = nn.ModuleList(_Stage(2 * a, b, width) for a, b in pairwise(up))
         self.doubling = nn.ModuleList(_convolution(c, c) for c in up[1:3])
-        self.head = _activated(up[3], 2)
+        self.head = _activated(up[3], 2, width)
 
     def forward(self, fields: Tensor, step: Tensor) -> Tensor:
         half = self.code // 2

@@ -63,11 +63,12 @@ def linear_schedule(length: int = 1000) -> Tensor:
 def subsequence(schedule: Tensor, steps: int) -> tuple[Tensor, Tensor]:
     """Places in a schedule for `steps` calls, from its top, and their angles with 0 at the end.
 
-    The places crowd toward the clean end, where the small scales take shape.
+    The places are even in log tan θ, as far as the schedule's own spacing allows.
     """
     if not 1 <= steps <= len(schedule):
         raise GreyswanError(f"the schedule has no {steps} steps; ask for 1 to {len(schedule)}")
-    rank = torch.arange(steps - 1, -1, -1, device=schedule.device)
-    share = rank / (steps - 1) if steps > 1 else torch.ones(1, device=schedule.device)
-    places = rank + ((len(schedule) - steps) * share**2).round().long()
+    logs, rank = schedule.tan().log(), torch.arange(steps, device=schedule.device)
+    wanted = torch.linspace(float(logs[-1]), float(logs[0]), steps, device=schedule.device).flip(0)
+    slack = (torch.searchsorted(logs, wanted) - rank).cummax(0).values
+    places = (rank + slack.clamp(max=len(schedule) - steps)).flip(0)
     return places, torch.cat([schedule[places], schedule.new_zeros(1)])

@@ -83,7 +83,8 @@ class Model:
         found = read_toml(folder / DESCRIPTION)
         if found.get("format_version") != FORMAT_VERSION:
             raise GreyswanError(
-                f"{folder} has format version {found.get('format_version')}, and this greyswan reads "
+                f"{folder} has format version {found.get('format_version')}, "
+                "and this greyswan reads "
                 f"version {FORMAT_VERSION}; upgrade greyswan"
             )
         try:

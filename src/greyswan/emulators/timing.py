@@ -42,7 +42,7 @@ def seconds_per_snapshot(emulator: Emulator) -> float:
 
 
 def _seconds(work: Callable[[], torch.Tensor]) -> float:
-    """The best of up to three runs: the first also sets libraries up, which matters if it is quick."""
+    """The best of up to three runs: a quick first one is mostly libraries setting up."""
     times: list[float] = []
     while len(times) < 3 and sum(times) < 2:
         began = time.perf_counter()

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,7 +43,7 @@ class _State:
     step: int = 0
     seconds: float = 0.0
     losses: list[float] = field(default_factory=list)
-    history: dict[str, dict[str, float | list[float]]] = field(default_factory=dict)
+    history: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def fit(
@@ -53,7 +54,7 @@ def fit(
     seed: int,
     checkpoint: Path,
     report: Callable[[float], None],
-) -> dict[str, dict[str, float | list[float]]]:
+) -> dict[str, dict[str, Any]]:
     """Train, carrying on from `checkpoint` if it exists, and keep what validates best.
 
     Each step's randomness comes from the seed and the step's number, so a checkpoint needs no
@@ -69,7 +70,8 @@ def fit(
     phases = emulator.phases()
     starts = [training.starts(phase.span) for phase in phases]
     held_out = [validation.evenly(phase.span, _VALIDATION_WINDOWS) for phase in phases]
-    state, saved = _State(), {}
+    state = _State()
+    saved: dict[str, Tensor] = {}
     if checkpoint.exists():
         saved, notes = load_tensors(checkpoint)
         state = _State(**json.loads(notes["state"]))
@@ -105,7 +107,7 @@ def fit(
             "seconds": round(state.seconds, 1),
             "validation_loss": state.losses,
         }
-        state = _State(phase=index + 1, history={**state.history, phase.name: done})  # type: ignore[dict-item]
+        state = _State(phase=index + 1, history={**state.history, phase.name: done})
     emulator.finish(training)
     return state.history
 

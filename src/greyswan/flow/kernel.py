@@ -132,6 +132,7 @@ class KernelSolver:
         registers, work = (omega, memory, probe, top_speed), workspace(_dealiased(grid))
         out[self._advance(registers, self._tables, stages, ladder, out, work) :] = np.nan
         for name, packed in (("omega", omega), ("memory", memory)):
-            state[name] = np.stack(unpack(grid, packed), axis=-1).view(np.complex64)[None, ..., 0]
+            real, imag = unpack(grid, packed)
+            state[name] = (real + 1j * imag)[None]
         state["speed"] = top_speed.max(keepdims=True)
         return out[None, :, : self.observed.ny, : self.observed.nx]

@@ -38,11 +38,16 @@ class Symmetries:
         along_y, along_x = self.shifts(grid)
         return (grid.ky % along_y == 0) & (grid.kx % along_x == 0)
 
-    def reflect(self, grid: Grid, spectrum: Any) -> Any:
-        """The mirror image of a spectrum (array or tensor), or itself if there is no mirror."""
+    def reflect(self, grid: Grid, spectrum: Any, *, back: bool = False) -> Any:
+        """The mirror image of a spectrum (array or tensor), or itself if there is no mirror.
+
+        Two reflections add up to a shift along x, so undoing one takes `back`.
+        """
         if self.mirror is None:
             return spectrum
-        return _scale(spectrum[..., -np.arange(grid.ny), :], -_phase(grid, *self.mirror))
+        along_y, along_x = self.mirror
+        phase = _phase(grid, along_y, -along_x if back else along_x)
+        return _scale(spectrum[..., -np.arange(grid.ny), :], -phase)
 
     def shift_randomly(self, grid: Grid, spectra: Any, generator: np.random.Generator) -> Any:
         """Give each spectrum along the first axis a random shift of its own."""

@@ -56,7 +56,8 @@ class Declaration:
             )
         except (AttributeError, KeyError, TypeError, ValueError):
             raise GreyswanError(
-                "the data is not declared to be a doubly periodic incompressible flow, the only kind "
+                "the data is not declared to be a doubly periodic incompressible flow, "
+                "the only kind "
                 "that greyswan reads; if it is one, set the attributes periodic='x,y', "
                 "incompressible=1 and spacing"
             ) from None

@@ -44,7 +44,7 @@ class EmulatorSource:
 
     @contextmanager
     def sharing_cores(self, members: int) -> Iterator[int]:
-        """Yield how many groups to run at once, with PyTorch's own threads taking the other cores."""
+        """Yield how many groups to run at once, with PyTorch's threads on any other cores."""
         is_cpu = self.emulator.device.type == "cpu"
         workers = min(cores(), len(groups_of(self, members))) if is_cpu else 1
         with sharing_threads(workers):

@@ -67,7 +67,7 @@ def open_run(folder: Path) -> xr.Dataset:
         symmetries=Symmetries.of_forcing(int(kx), int(ky)) if is_periodic else Symmetries(),
     )
     attributes = {**declaration.to_attributes(), "source": "py2d"}
-    if is_periodic and is_resolved and grid.nx % 2 == 0:
+    if is_periodic and is_resolved and numbers["reynolds"] > 0 and grid.nx % 2 == 0:
         flow = {"name": "paper", "grid": grid.nx, "forcing": [int(kx), int(ky)], **numbers}
         attributes["flow"] = to_toml({**flow, "spacing": declaration.spacing})
     lazy = indexing.LazilyIndexedArray(_Snapshots(paths, grid))

@@ -141,7 +141,8 @@ def read_fields(record: xr.Dataset, member: int, snapshots: slice | np.ndarray) 
         fields[name] = np.ascontiguousarray(values, np.float32)
         if not np.isfinite(fields[name]).all():
             raise GreyswanError(
-                f"{name} in {name_of(record)} has missing or infinite values; remove those snapshots"
+                f"{name} in {name_of(record)} has missing or infinite values; "
+                "remove those snapshots"
             )
     return fields
 

@@ -69,6 +69,9 @@ class SolverSource:
     def _remedy(self) -> str:
         step = self.solver.problem.step
         if step is None:
-            return "it outran every automatic step, so add --drag, lower --reynolds or set a small --step"
+            return (
+                "it outran every automatic step, so add --drag, "
+                "lower --reynolds or set a small --step"
+            )
         automatic = "use --flow jets" if self.flow.name == "paper" else "leave --step out"
         return f"take a --step below {step:g}, or {automatic} to have one chosen"

@@ -109,8 +109,14 @@ class Store:
             add(name, (name,), values.dtype, name.replace("_", " "), chunks=(1 << 20,))[:] = values
         # Turbulence hardly compresses, and trying would cost more than the solver does.
         for name in plan.stored:
-            dims = "member", "time", "y", "x"
-            add(name, dims, "f4", _LONG_NAMES[name], chunks=(1, block), compressors=None)
+            add(
+                name,
+                ("member", "time", "y", "x"),
+                "f4",
+                _LONG_NAMES[name],
+                chunks=(1, block),
+                compressors=None,
+            )
         for name in SERIES:
             about = _LONG_NAMES.get(name, f"{name[-3:]}imum of {name[:-4]} in each snapshot")
             chunks = group, _SERIES_CHUNK // group

@@ -34,5 +34,5 @@ class Cast:
             for record, colour in zip(emulations, cycle(style.EMULATIONS))
         ]
         self.all = [actor for actor in (self.truth, self.training, *self.emulations) if actor]
-        # Only records with a whole member have means, spectra and events. The first is the reference.
+        # Only these have means, spectra and events. The first is the reference for the rest.
         self.whole = [actor for actor in self.all if actor.record.survives]

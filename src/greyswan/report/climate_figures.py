@@ -49,15 +49,12 @@ def draw_spectrum(axes: Axes, actor: Actor, spectrum: np.ndarray) -> None:
 def spectra(cast: Cast) -> Figure:
     figure, ((isotropic, ratio, zonal),) = style.panels(1, 3, 3.4)
     reference = cast.whole[0]
-    top = min(reference.record.grid.highest)
     for actor in cast.whole:
         record = actor.record
         draw_spectrum(isotropic, actor, record.energy_spectrum)
         draw_spectrum(zonal, actor, record.grid.zonal_sums(record.power["u"]) / 2)
-        relative = (
-            record.energy_spectrum[1 : top + 1] / reference.record.energy_spectrum[1 : top + 1]
-        )
-        ratio.plot(np.arange(1, top + 1), relative, **actor.line)
+        relative = record.relative_spectrum(reference.record)
+        ratio.plot(np.arange(1, len(relative) + 1), relative, **actor.line)
     isotropic.set(title="energy spectrum", xlabel="wavenumber k")
     ratio.set(title=f"relative to the {reference.label}", xlabel="wavenumber k")
     zonal.set(title="zonal spectrum of u²/2", xlabel="wavenumber kx")

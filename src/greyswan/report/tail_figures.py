@@ -47,8 +47,7 @@ def return_periods(cast: Cast, *, anomalies: bool = False) -> Figure:
         if sign(extreme) < 0:
             axes.invert_yaxis()
             axes.set_xlabel("return period (snapshots)")
-        if cast.whole:
-            sigma = cast.whole[0].record.sigma[extreme[:-4]]
+        if cast.whole and (sigma := cast.whole[0].record.sigma[extreme[:-4]]):
             right = axes.secondary_yaxis(
                 "right", (lambda v, s=sigma: v / s, lambda v, s=sigma: v * s)
             )

@@ -155,7 +155,9 @@ def _beyond(emulation: Portrait, training: Portrait, truth: Portrait | None) -> 
 
 def _climate_error(emulation: Portrait, reference: Portrait) -> Numbers:
     top = max(1, int(SPECTRUM_SHARE * min(emulation.grid.highest) + 0.5))
-    ratio = emulation.energy_spectrum[1 : top + 1] / reference.energy_spectrum[1 : top + 1]
+    ratio = emulation.relative_spectrum(reference)[:top]
+    # A flow may have no u or no v at all, so both are measured against the stronger.
+    scales = reference.sigma | dict.fromkeys("uv", max(reference.sigma["u"], reference.sigma["v"]))
     ours, theirs = (record.mean_fields(reference.symmetries) for record in (emulation, reference))
     return {
         **{name: emulation.mean(name) / reference.mean(name) - 1 for name in emulation.series},
@@ -163,7 +165,7 @@ def _climate_error(emulation: Portrait, reference: Portrait) -> Numbers:
         "spectrum_worst": float(abs(ratio - 1).max()),
         "spectrum_up_to": top,
         "mean_field": {
-            name: float(np.sqrt(((ours[name] - theirs[name]) ** 2).mean()) / reference.sigma[name])
+            name: float(np.sqrt(((ours[name] - theirs[name]) ** 2).mean()) / scales[name])
             for name in ours
         },
     }

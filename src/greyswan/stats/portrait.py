@@ -97,6 +97,11 @@ class Portrait:
         """E(k) for k = 0, 1, ..., summing to the mean of (u² + v²)/2."""
         return self.grid.shell_sums(self.power["u"] + self.power["v"]) / 2
 
+    def relative_spectrum(self, reference: "Portrait") -> np.ndarray:
+        """E(k) over the reference's for k = 1, 2, ...; 1 where both hold only rounding error."""
+        floor, rings = 1e-12 * reference.energy_spectrum.sum(), slice(1, min(self.grid.highest) + 1)
+        return (self.energy_spectrum[rings] + floor) / (reference.energy_spectrum[rings] + floor)
+
     def mean_fields(self, symmetries: Symmetries) -> Fields:
         means = climate.symmetric_mean(self.grid, symmetries, self.summaries["time_mean"])
         return dict(zip(FIELDS, means, strict=True))

@@ -22,7 +22,7 @@ _RESAMPLES = 400
 
 
 def levels(ranked: np.ndarray, periods: Any) -> np.ndarray:
-    """The levels exceeded by one snapshot in R, from peaks in falling order; NaN past the sample."""
+    """Levels exceeded by one snapshot in R, from peaks in falling order; NaN past the sample."""
     count, periods = len(ranked), np.asarray(periods, float)
     if not count:
         return np.full(periods.shape, np.nan)
@@ -67,7 +67,8 @@ def can_score(period: float, role: str, lengths: Sequence[int]) -> bool:
 def require_scorable(name: str, period: int, role: str, members: int, snapshots: int) -> None:
     if not can_score(period, role, [snapshots] * members):
         raise GreyswanError(
-            f"{name} is too short to score R = {period:,}, which needs {NEEDS[role] * period:,} snapshots "
+            f"{name} is too short to score R = {period:,}, "
+            f"which needs {NEEDS[role] * period:,} snapshots "
             f"(and from {USUAL_PERIOD:,} on, dynamic members of {_SHORTEST_DYNAMIC_MEMBER:,}); "
             "ask for a shorter return period"
         )

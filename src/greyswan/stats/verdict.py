@@ -65,7 +65,8 @@ def _physical(emulation: Numbers, reference: str) -> tuple[str, str]:
         )
     return "yes", (
         f"No member was lost. Against {reference}, energy is {errors['energy']:+.1%}, enstrophy "
-        f"{errors['enstrophy']:+.1%}, and the spectrum within {errors['spectrum_mean']:.0%} on average."
+        f"{errors['enstrophy']:+.1%}, "
+        f"and the spectrum within {errors['spectrum_mean']:.0%} on average."
     )
 
 
@@ -79,7 +80,8 @@ def _beyond(emulation: Numbers) -> tuple[str, str]:
         )
         if novelty["median"] < floor:
             return "no", (
-                f"Its samples lie {novelty['median']:.2f} standard deviations from training snapshots, "
+                f"Its samples lie {novelty['median']:.2f} standard deviations from "
+                "training snapshots, "
                 f"under the {floor:.2f} that new states would keep: it is copying them."
             )
     broken = [name for name, tail in tails.items() if tail["count"]]
@@ -92,17 +94,20 @@ def _beyond(emulation: Numbers) -> tuple[str, str]:
         names = ", ".join(map(tail_name, sorted(rough)))
         return (
             "partly",
-            f"It broke the record in {len(broken)} of 6 tails, but in {names} with what looks like grid noise.",
+            f"It broke the record in {len(broken)} of 6 tails, "
+            f"but in {names} with what looks like grid noise.",
         )
     if missed := [tail_name(name) for name in tails if name not in broken]:
         return (
             "partly",
-            f"It broke the training record's extreme in {len(broken)} of 6 tails, but not in {', '.join(missed)}.",
+            f"It broke the training record's extreme in {len(broken)} of 6 tails, "
+            f"but not in {', '.join(missed)}.",
         )
     counts = [tail["count"] for tail in tails.values()]
     return (
         "yes",
-        f"It broke the training record's extreme in all 6 tails, in {min(counts):,} to {max(counts):,} snapshots each.",
+        "It broke the training record's extreme in all 6 tails, "
+        f"in {min(counts):,} to {max(counts):,} snapshots each.",
     )
 
 
@@ -121,7 +126,8 @@ def _frequency(
     if score is None:
         least = SCORED_PERIODS[0]
         return "unknown", (
-            f"The records are too short: even R = {least} needs {NEEDS['truth'] * least:,} snapshots of "
+            f"The records are too short: even R = {least} needs "
+            f"{NEEDS['truth'] * least:,} snapshots of "
             f"truth and {NEEDS[emulation['kind']] * least:,} of the emulation."
         )
     period, reason = score["return_period"], _in_words(score)
@@ -148,7 +154,8 @@ def _in_words(score: Numbers) -> str:
         else "one tail never reaches the truth's level"
     )
     return (
-        f"At R = {score['return_period']:,} the tail error is {score['mean']:.1%} (worst tail {score['worst']:.1%}, "
+        f"At R = {score['return_period']:,} the tail error is {score['mean']:.1%} (worst tail "
+        f"{score['worst']:.1%}, "
         f"noise floor {score['noise_floor']:.1%}), and {periods}."
     )
 
@@ -161,17 +168,21 @@ def cannot_know(
     if truth is None:
         length = f" of {training['snapshots']:,} snapshots" if training else ""
         sentences += [
-            f"Whether events rarer than the training record{length} come at the right frequency. That takes a truth.",
-            "Whether the training record is typical of its system. An emulator inherits its record's biases, "
+            f"Whether events rarer than the training record{length} come at the right frequency. "
+            "That takes a truth.",
+            "Whether the training record is typical of its system. "
+            "An emulator inherits its record's biases, "
             "and agreeing with the record cannot reveal them.",
         ]
     elif periods := [e["tail_error"]["return_period"] for e in emulations if e["tail_error"]]:
         sentences.append(
-            f"Whether the frequencies hold past R = {max(periods):,}. The curves go further, but the verdict does not."
+            f"Whether the frequencies hold past R = {max(periods):,}. The curves go further, "
+            "but the verdict does not."
         )
     if training is None:
         sentences.append(
-            "Whether any event is a gray swan, or any sample a copy. That takes the training record."
+            "Whether any event is a gray swan, or any sample a copy. "
+            "That takes the training record."
         )
     elif not any(emulation["novelty"] for emulation in emulations):
         sentences.append(

@@ -29,8 +29,9 @@ AUTHORS_SECONDS = 3.1  # A sample from the paper's model on an H100, by its auth
 
 
 def estimate(layout: Layout) -> Numbers:
-    """Each task's time and disk space, and their totals. Times assume that every core is kept busy."""
-    design, tasks, shapes = layout.design, [], {}
+    """Each task's time and disk space, and their totals, with every core kept busy."""
+    design, shapes = layout.design, {}
+    tasks: list[Numbers] = []
 
     def add(name: str, out: Path, core_seconds: float, size: float, workers: int = cores()) -> None:
         tasks.append(
@@ -116,7 +117,8 @@ def estimate(layout: Layout) -> Numbers:
     notes = []
     if training["model"] == "paper":
         notes.append(
-            f"The paper's model needs a GPU. At its authors' {AUTHORS_SECONDS} s a sample on an H100, "
+            "The paper's model needs a GPU. "
+            f"At its authors' {AUTHORS_SECONDS} s a sample on an H100, "
             f"these {samples:,} samples take {samples * AUTHORS_SECONDS / 3600:,.0f} GPU-hours."
         )
     totals = {

@@ -225,10 +225,8 @@ def test_the_best_of_several_seeds_is_the_one_that_validates_best(training, mode
     alone = greyswan.train(training, tmp_path / "alone", **TINY, seed=described["seed"])
     torch.testing.assert_close(weights(chosen), weights(alone), atol=0, rtol=0)
 
-    examples, model = (
-        read_examples(greyswan.open_record(training))[0],
-        Model.load(models["static"], torch.device("cpu")),
-    )
+    examples = read_examples(greyswan.open_record(training))[0]
+    model = Model.load(models["static"], torch.device("cpu"))
     right = validation_error(model, examples)
     model.emulator.scale.mul_(2)
     assert validation_error(model, examples) > right + 0.4

@@ -30,11 +30,9 @@ class Subject:
     """A record under evaluation."""
 
     def __init__(self, data: reading.Data, *, anomalies: bool = False) -> None:
-        self.record, self.name, self._anomalies = (
-            open_summarised(data),
-            reading.name_of(data),
-            anomalies,
-        )
+        self.record = open_summarised(data)
+        self.name = reading.name_of(data)
+        self._anomalies = anomalies
         self.has_fields = bool(reading.field_names(self.record))
 
     @cached_property
@@ -124,10 +122,8 @@ def _solver_of(references: Sequence[Subject]) -> artefacts.Replay | None:
     """The solver of the references' flow, if they name one and hold all of its modes."""
     if not references or "flow" not in references[0].record.attrs:
         return None
-    problem, grid = (
-        Flow.of(tomllib.loads(references[0].record.attrs["flow"])).problem,
-        references[0].portrait.grid,
-    )
+    problem = Flow.of(tomllib.loads(references[0].record.attrs["flow"])).problem
+    grid = references[0].portrait.grid
     if problem.grid != grid or not 16 <= grid.nx <= 512:
         return None
     solver = KernelSolver(problem, grid)

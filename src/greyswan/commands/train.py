@@ -152,11 +152,9 @@ def budget_for(
 def read_examples(record: xr.Dataset) -> tuple[Examples, dict[str, float]]:
     """A record's snapshots in memory, and its largest energy and enstrophy."""
     reading.require_fields(record, "training")
-    declared, name, count = (
-        reading.declaration_of(record),
-        reading.name_of(record),
-        int(reading.valid_lengths(record).sum()),
-    )
+    declared = reading.declaration_of(record)
+    name = reading.name_of(record)
+    count = int(reading.valid_lengths(record).sum())
     grid = declared.grid
     if count < FEWEST_SNAPSHOTS:
         raise GreyswanError(

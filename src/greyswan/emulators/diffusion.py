@@ -85,10 +85,8 @@ class ModalDiffusion(nn.Module):
         """
         modes, angles = self.modes, self._angles(levels)[:, None]
         cos, sin = angles.cos(), angles.sin()
-        colours, band = (
-            torch.cat([modes.kept[None], modes.velocity]) * self.deviation,
-            cos * sin * modes.kept,
-        )
+        colours = torch.cat([modes.kept[None], modes.velocity]) * self.deviation
+        band = cos * sin * modes.kept
         inward, outward = (torch.cat([colours * factor, band], dim=1) for factor in (cos, sin))
         fields = modes.to_fields(inward / modes.size(inward) * y[:, None])
         if context is not None:

@@ -72,12 +72,10 @@ class Emulator(nn.Module):
         self, grid: Grid, symmetries: Symmetries, kind: str, architecture: dict[str, Any]
     ) -> None:
         super().__init__()
-        self.grid, self.symmetries, self.kind, self.architecture = (
-            grid,
-            symmetries,
-            kind,
-            architecture,
-        )
+        self.grid = grid
+        self.symmetries = symmetries
+        self.kind = kind
+        self.architecture = architecture
         count = STARTING_STATES if kind == "dynamic" else 0
         self.register_buffer("starts", torch.zeros(count, *grid.modal_shape, dtype=torch.complex64))
 

@@ -22,10 +22,8 @@ def _activated(inputs: int, outputs: int, width: int) -> nn.Sequential:
 class _Unit(nn.Module):
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
-        self.first, self.second = (
-            _activated(inputs, outputs, width),
-            _activated(outputs, outputs, width),
-        )
+        self.first = _activated(inputs, outputs, width)
+        self.second = _activated(outputs, outputs, width)
         self.bias = nn.Sequential(nn.SiLU(), nn.Linear(4 * width, outputs))
         self.shortcut = nn.Conv2d(inputs, outputs, 1)
 

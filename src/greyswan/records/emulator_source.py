@@ -29,12 +29,10 @@ class EmulatorSource:
     def __init__(
         self, model: Model, *, seed: int, steps: int, initial: np.ndarray | None = None
     ) -> None:
-        self.emulator, self.largest, self.seed, self.initial = (
-            model.emulator,
-            model.largest,
-            seed,
-            initial,
-        )
+        self.emulator = model.emulator
+        self.largest = model.largest
+        self.seed = seed
+        self.initial = initial
         self.batch = _BATCH["cpu" if self.emulator.device.type == "cpu" else "gpu"]
         self.is_dynamic = self.emulator.kind == "dynamic"
         # A block is the least work between checkpoints, so slow samplers get short ones.

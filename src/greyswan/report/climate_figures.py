@@ -124,10 +124,8 @@ def zonal_flow(cast: Cast) -> Figure:
     for actor in cast.whole:
         profile.plot(reference.grid.y, actor.record.mean_u(reference).mean(-1), **actor.line)
     for row, actor in enumerate(moving, start=1):
-        flow, snapshots = (
-            actor.record.summaries["zonal_u"],
-            actor.record.summaries["zonal_snapshot"],
-        )
+        flow = actor.record.summaries["zonal_u"]
+        snapshots = actor.record.summaries["zonal_snapshot"]
         correlation = climate.autocorrelation(flow)[1:]
         memory.plot(snapshots[1 : len(correlation) + 1] - snapshots[0], correlation, **actor.line)
         axes = figure.add_subplot(layout[row, :])

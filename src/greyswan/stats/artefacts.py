@@ -26,14 +26,14 @@ def roughness(grid: Grid, event: Event) -> np.ndarray:
     vorticity = event.fields["vorticity"].astype(float)
     is_fine = grid.k2 > (2 * min(grid.highest) / 3) ** 2
     fine = np.fft.irfft2(np.fft.rfft2(vorticity) * is_fine, grid.shape)
-    along_y, along_x = (
-        np.exp(
-            -(((np.arange(size) - centre + size // 2) % size - size // 2) ** 2) / (2 * _WINDOW**2)
-        )
-        for size, centre in zip(grid.shape, event.cell, strict=True)
-    )
+    along_y, along_x = map(_window, grid.shape, event.cell)
     squares = [along_y @ fine**2 @ along_x / (along_y.sum() * along_x.sum()), (fine**2).mean()]
     return np.sqrt(squares / np.maximum((vorticity**2).mean(), np.finfo(float).tiny))
+
+
+def _window(size: int, centre: int) -> np.ndarray:
+    cells_away = (np.arange(size) - centre + size // 2) % size - size // 2
+    return np.exp(-((cells_away / _WINDOW) ** 2) / 2)
 
 
 def examine(

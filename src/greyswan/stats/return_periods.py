@@ -128,14 +128,7 @@ def noise_floor(truth: Mapping[str, Tail], period: float, snapshots: int) -> flo
             even = np.full(len(blocks), 1 / len(blocks))
             wanted = max(1, round(snapshots / sizes.mean())), len(blocks)
             draws = [generator.multinomial(n, even, _RESAMPLES).astype(float) for n in wanted]
-        run, second = (
-            np.array(
-                [
-                    np.interp(-1 / period, -row, grid)
-                    for row in draw @ counts / (draw @ sizes)[:, None]
-                ]
-            )
-            for draw in draws
-        )
+        shares = [draw @ counts / (draw @ sizes)[:, None] for draw in draws]
+        run, second = np.array([[np.interp(-1 / period, -row, grid) for row in s] for s in shares])
         errors.append(abs(run / second - 1))
     return float(np.quantile(np.mean(errors, axis=0), 0.9))

@@ -26,11 +26,9 @@ MINUTES = 1.8  # Per model. Side by side, they train for twice this on half the 
 def demo(out: Location = "demo", *, overwrite: bool = False) -> Numbers:
     """Run the demo in the folder `out`, and return the numbers of its `report.html`."""
     folder = Path(out)
-    report, training, truth = (
-        folder / "report.html",
-        folder / "training.zarr",
-        folder / "truth.zarr",
-    )
+    report = folder / "report.html"
+    training = folder / "training.zarr"
+    truth = folder / "truth.zarr"
     page.require_replaceable(report, "report.json", "return_periods.png")
 
     log.info("1/4 Simulating a short record, and a truth 100 times as long")
@@ -54,10 +52,8 @@ def demo(out: Location = "demo", *, overwrite: bool = False) -> Numbers:
     log.info("4/4 Evaluating them against the truth")
     emulations = [Subject(folder / f"{kind}.zarr") for kind in SNAPSHOTS]
     references = Subject(truth), Subject(training)
-    numbers, cast = (
-        judge(emulations, *references),
-        Cast([e.portrait for e in emulations], *(r.portrait for r in references)),
-    )
+    numbers = judge(emulations, *references)
+    cast = Cast([e.portrait for e in emulations], *(r.portrait for r in references))
     page.write_evaluation(report, numbers, cast)
     page.write_json(folder / "report.json", numbers)
     with style.styled(), replacing(folder / "return_periods.png") as draft:

@@ -53,10 +53,8 @@ def read_design(path: Path) -> Design:
         design = Design.model_validate(read_toml(path))
     except ValidationError as error:
         raise GreyswanError(f"in {path}, {complaint(error)}") from None
-    design.kinds, design.seeds = (
-        list(dict.fromkeys(design.kinds)),
-        list(dict.fromkeys(design.seeds)),
-    )
+    design.kinds = list(dict.fromkeys(design.kinds))
+    design.seeds = list(dict.fromkeys(design.seeds))
     lowered = ["truth", *(name.lower() for name in design.datasets)]
     for name in design.datasets:
         if not re.fullmatch(r"\w[\w.-]*", name) or lowered.count(name.lower()) > 1:

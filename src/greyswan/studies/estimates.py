@@ -83,10 +83,8 @@ def estimate(layout: Layout) -> Numbers:
             return emulator, seconds_per_step(emulator), seconds_per_snapshot(emulator)
 
     for run in layout.runs:
-        (declared, count), options = (
-            shapes[run.dataset],
-            with_defaults(sample, design.sample[run.kind]),
-        )
+        (declared, count) = shapes[run.dataset]
+        options = with_defaults(sample, design.sample[run.kind])
         emulator, per_step, per_snapshot = timed(declared, run.kind)
         budget = budget_for(
             emulator,

@@ -78,10 +78,8 @@ def _report(layout: Layout) -> Numbers:
     numbers: Numbers = {"datasets": {}, "runs": []}
     for name in design.datasets:
         log.info("Evaluating the emulators of %s", name)
-        runs, training = (
-            [run for run in layout.runs if run.dataset == name],
-            subject(layout.record(name)),
-        )
+        runs = [run for run in layout.runs if run.dataset == name]
+        training = subject(layout.record(name))
         emulations = [subject(run.emulation) for run in runs]
         judged = judge(emulations, truth, training, period=design.return_period)
         examples, _ = read_examples(open_record(layout.record(name)))

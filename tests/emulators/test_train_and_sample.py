@@ -198,7 +198,7 @@ def test_the_papers_model_makes_its_own_velocities_and_is_judged_on_them(
     losses = tomllib.loads((model / "model.toml").read_text())["training"]["denoiser"][
         "validation_loss"
     ]
-    assert losses[-1] < 0.9 * losses[0]
+    assert losses == sorted(losses, reverse=True) and losses[-1] < 0.95 * losses[0]
     # With the exact noise estimate for white data, u and v come out white, at the record's size.
     monkeypatch.setattr(
         PaperEmulator, "_predict_noise", lambda self, y, place, _: self.schedule[place].sin() * y

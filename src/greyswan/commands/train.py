@@ -91,24 +91,15 @@ def train(
     def candidate(folder: Path, seed: int) -> None:
         emulator = build(model, kind, declared, seed=seed, width=width).to(hardware)
         checkpoint = folder / UNFINISHED / "checkpoint.safetensors"
-        with track(
-            f"train {Path(out).name}" + (f", seed {seed}" if best_of > 1 else ""), 1
-        ) as progress:
+        label = f"train {Path(out).name}" + (f", seed {seed}" if best_of > 1 else "")
+        with track(label, 1) as progress:
             history = fit(
                 emulator, examples, budget, seed=seed, checkpoint=checkpoint, report=progress.reach
             )
-        training = {
-            "data": settings["data"],
-            "snapshots": len(examples.spectra),
-            "held_out_from": learned,
-            "seed": seed,
-        }
+        sizes = {"snapshots": len(examples.spectra), "held_out_from": learned}
+        training = {"data": settings["data"], **sizes, "seed": seed, **history}
         Model(
-            name=model,
-            emulator=emulator,
-            declaration=declared,
-            largest=largest,
-            training=training | history,
+            name=model, emulator=emulator, declaration=declared, largest=largest, training=training
         ).save(folder)
 
     def work(folder: Path) -> None:
@@ -126,9 +117,8 @@ def train(
             models.append(Model.load(path, hardware))
         errors = [validation_error(trained, examples) for trained in models]
         best = models[int(np.argmin(errors))]
-        replace(best, training=best.training | {"validation_error_of_each_seed": errors}).save(
-            folder
-        )
+        training = {**best.training, "validation_error_of_each_seed": errors}
+        replace(best, training=training).save(folder)
 
     produce(Path(out), settings, work, overwrite=overwrite)
     return Path(out)

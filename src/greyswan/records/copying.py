@@ -23,7 +23,7 @@ class StoredFields:
     def __init__(self, record: xr.Dataset) -> None:
         self.record, self.lengths = record, reading.valid_lengths(record)
         self.block = block_for(reading.declaration_of(record).grid)
-        self.largest = {"enstrophy": np.inf}
+        self.largest: dict[str, float] = {}
 
     def start(self, members: range) -> Arrays:
         return {}

@@ -86,7 +86,7 @@ class _Wrapper:
     def __init__(self, source: Source, record: xr.Dataset) -> None:
         self.source, self.record = source, record
         self.group, self.block, self.start = source.group, source.block, source.start
-        self.largest = {"enstrophy": np.inf}
+        self.largest: dict[str, float] = {}
 
 
 class _Verified(_Wrapper):

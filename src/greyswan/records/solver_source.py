@@ -1,7 +1,5 @@
 """The solver as a source of snapshots."""
 
-from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -20,8 +18,6 @@ _GPU_POINTS = 1 << 18  # Grid points that it takes to keep a GPU busy.
 class SolverSource:
     """Members of one flow, each with a random stream of its own."""
 
-    largest: Mapping[str, float] = MappingProxyType({})
-
     def __init__(
         self,
         flow: Flow,
@@ -36,6 +32,7 @@ class SolverSource:
     ) -> None:
         self.flow, self.seed, self.cold, self.initial = flow, seed, cold, initial
         self.observed, problem = Grid(observe, observe), flow.problem
+        self.largest: dict[str, float] = {}
         self.solver: Any
         if backend == "numba":
             self.solver = KernelSolver(problem, self.observed)

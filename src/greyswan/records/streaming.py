@@ -33,7 +33,8 @@ class Source(Protocol):
     Attributes:
         group: How many members advance together.
         block: The most snapshots to ask for at once.
-        largest: If members can be lost, the largest "energy" and "enstrophy" that are usual.
+        largest: The largest "energy" and "enstrophy" that are usual. If it is empty, a member is
+            lost only where the source gives NaN, and everything before that stands.
     """
 
     @property
@@ -148,8 +149,10 @@ class _Group:
                 fields, series = self.plan.summariser.add(summaries[row], own, first)
             stored = {name: fields[name][None] for name in self.plan.stored}
             self.store.write(range(member, member + 1), stored, first)
-            if self.source.largest and lost_at[row] < 0:
-                bad = np.flatnonzero(~self._within(series, LOSS_FACTOR))
+            if lost_at[row] < 0:
+                bad = np.flatnonzero(
+                    np.isnan(series["energy"]) | ~self._within(series, LOSS_FACTOR)
+                )
                 lost_at[row] = first + bad[0] if len(bad) else -1
             rows.append(series)
         return {name: np.stack([series[name] for series in rows]) for name in SERIES}
@@ -173,7 +176,7 @@ class _Group:
     def _blank_last_stretch(self, member: int, lost_at: int) -> int:
         """Erase a blow-up, so that nobody takes it for an extreme. Returns what length is left."""
         valid = lost_at
-        if self.plan.declaration.sequential:
+        if self.plan.declaration.sequential and self.source.largest:
             series = {name: self.store[name][member, :lost_at] for name in self.source.largest}
             usual = np.flatnonzero(self._within(series, 1))
             valid = max(0, int(usual[-1]) + 1 - _LAST_STRETCH) if len(usual) else 0

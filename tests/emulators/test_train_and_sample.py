@@ -206,6 +206,7 @@ def test_the_papers_model_makes_its_own_velocities_and_is_judged_on_them(
     record = greyswan.sample(model, tmp_path / "a", members=1, snapshots=16)
     real = greyswan.open_record(training).energy
     assert float(record.energy.mean()) == pytest.approx(float(real.mean()), rel=0.08)
+    np.testing.assert_allclose(record.u.mean(("y", "x")), 0, atol=1e-4)
     np.testing.assert_array_equal(record.u_max, record.u.max(("y", "x")))
     np.testing.assert_allclose(
         record.vorticity, Grid(16, 16).vorticity(record.u.values, record.v.values), atol=1e-4

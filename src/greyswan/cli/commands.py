@@ -133,6 +133,9 @@ def train(
     width: Annotated[
         int | None, Option(help="Channels at the network's first level; 32 by default.")
     ] = None,
+    learning_rate: Annotated[
+        float | None, Option(help="Its peak; by default the model's own.")
+    ] = None,
     device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:

@@ -43,6 +43,7 @@ def train(
     seed: Whole = 0,
     best_of: Annotated[int, Field(ge=1, le=64)] = 1,
     width: Annotated[int, Field(ge=4, le=512)] = 32,
+    learning_rate: Positive | None = None,
     device: str = "auto",
     overwrite: bool = False,
 ) -> Path:
@@ -58,6 +59,7 @@ def train(
         best_of: Train this many seeds, each with the whole budget, and keep the one whose
             samples best match the held-out stretch. The paper takes 4.
         width: Channels at the network's first level.
+        learning_rate: Its peak; by default 0.015 for `compact` and 3e-4 for `paper`.
         overwrite: Replace an output that was made with other settings.
     """
     if sum(limit is not None for limit in (minutes, epochs, steps)) > 1:
@@ -82,6 +84,7 @@ def train(
         "kind": kind,
         "model": model,
         "width": width,
+        "learning_rate": learning_rate,
         "minutes": minutes,
         "steps": budget.steps,
         "seed": seed,
@@ -94,7 +97,13 @@ def train(
         label = f"train {Path(out).name}" + (f", seed {seed}" if best_of > 1 else "")
         with track(label, 1) as progress:
             history = fit(
-                emulator, examples, budget, seed=seed, checkpoint=checkpoint, report=progress.reach
+                emulator,
+                examples,
+                budget,
+                seed=seed,
+                checkpoint=checkpoint,
+                report=progress.reach,
+                learning_rate=learning_rate,
             )
         sizes = {"snapshots": len(examples.spectra), "held_out_from": learned}
         training = {"data": settings["data"], **sizes, "seed": seed, **history}

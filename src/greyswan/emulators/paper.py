@@ -90,6 +90,9 @@ class PaperEmulator(Emulator):
 
         def slope(y: Tensor, step: int) -> Tensor:
             error = self._predict_noise(y, places[step : step + 1], previous)
+            # Training flows have no uniform current, so the mean of y is all noise. Group norms
+            # hide that mean from the network, and left to it the mean grows 150-fold.
+            error = error + (y / angles[step].sin() - error).mean((2, 3), keepdim=True)
             return (error - angles[step].sin() * y) / angles[step].cos()
 
         return SAMPLERS[sampler](slope, angles, lambda: noise.normal(2, *self.grid.shape))

@@ -54,6 +54,7 @@ def fit(
     seed: int,
     checkpoint: Path,
     report: Callable[[float], None],
+    learning_rate: float | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Train, carrying on from `checkpoint` if it exists, and keep what validates best.
 
@@ -62,6 +63,7 @@ def fit(
 
     Args:
         report: Called after each step with the share of all the training that is done.
+        learning_rate: The peak rate of each phase's first optimiser. The others keep in step.
 
     Returns:
         Each phase's steps, seconds and validation losses.
@@ -78,6 +80,7 @@ def fit(
         emulator.load_state_dict(_under("model", saved))
     for index in range(state.phase, len(phases)):
         phase, optimisers = phases[index], phases[index].optimisers()
+        boost = learning_rate / optimisers[0].defaults["lr"] if learning_rate else 1
         best = _under("best", saved)
         if saved:
             _restore(optimisers, saved)
@@ -88,7 +91,7 @@ def fit(
         while (spent := budget.spent(phase, state)) < 1:
             generator = np.random.default_rng([seed, index, state.step])
             windows = training.windows(generator.choice(starts[index], emulator.batch), phase.span)
-            factor = phase.schedule(spent) * min(1, (state.step + 1) / _WARM_UP)
+            factor = boost * phase.schedule(spent) * min(1, (state.step + 1) / _WARM_UP)
             _step(phase.loss(windows.to(emulator.device), generator, spent), optimisers, factor)
             now = time.monotonic()
             state.step, state.seconds, clock = state.step + 1, state.seconds + now - clock, now

@@ -37,6 +37,13 @@ def standard_errors(record):
     return np.array(errors)
 
 
+def steady_members(record):
+    """Those whose strong and weak jets never swap: the zonal flow's mode 2 keeps its sign."""
+    mode = np.fft.rfft(record["zonal_u"].values)[..., 2]
+    blocks = np.array([block.mean(1) for block in np.array_split(mode, 25, axis=1)])
+    return np.flatnonzero(((blocks * blocks.mean(0).conj()).real > 0).all(0))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("record")
@@ -45,7 +52,7 @@ def main():
     is_paper = tomllib.loads(record.attrs["flow"])["name"] == "paper"
     (found,) = greyswan.evaluate(path, anomalies=is_paper)["emulations"]
 
-    def ours(key):
+    def ours(key, found=found):
         return np.array([found[key][extreme][: len(PERIODS)] for extreme in EXTREMES])
 
     def row(title, values, spec):
@@ -70,6 +77,11 @@ def main():
                 ours(key) / reference("paper_truth_levels.csv", "level", anomaly=anomaly) - 1,
                 ".2%",
             )
+        if len(steady := steady_members(record)):
+            (part,) = greyswan.evaluate(record.isel(member=steady), anomalies=True)["emulations"]
+            theirs = reference("paper_truth_levels.csv", "level", anomaly="1")
+            title = f"anomalies of the {len(steady)} members whose jets never swap"
+            row(title, ours("anomaly_levels", part) / theirs - 1, ".2%")
     else:
         theirs, errors = (
             reference("jets_levels.csv", column) for column in ("level", "standard_error")

@@ -128,3 +128,12 @@ def test_an_animation_is_the_same_replayed_as_stored(tmp_path, small):
         assert animation.n_frames == 4
     with pytest.raises(GreyswanError, match="--overwrite"):
         greyswan.animate(tmp_path / "a", tmp_path / "a.gif")
+
+
+def test_sharing_an_untypical_records_climate_is_not_copying(second_run, short, truth):
+    weak_run, weak_record = (
+        data.assign(vorticity=0.5 * data.vorticity) for data in (second_run.isel(member=[0]), short)
+    )
+    (found,) = greyswan.evaluate(weak_run, truth=truth, training=weak_record)["emulations"]
+    assert found["novelty"]["median"] < 0.9 * found["novelty"]["truth"]["median"]
+    assert "copying" not in found["verdict"]["beyond_the_record"]["reason"]

@@ -106,14 +106,22 @@ def _novelty(
             samples = subject.portrait.examples["vorticity"].reshape(-1, *known.grid.shape)
             samples = samples[:: math.ceil(len(samples) / _NOVELTY_SAMPLES)]
             searches[subject] = NearestSnapshot(known.grid, known.symmetries, samples)
+    # The record's own end, against all but its last fifth, shows how near new states of its
+    # climate come. The truth's cannot if the record is not typical of it.
+    late, seen = known.examples["vorticity"][-1], 0
+    own = NearestSnapshot(known.grid, known.symmetries, late[-max(1, len(late) // 8) :])
     for _, _, given in reading.blocks(training.record):
         vorticity = complete(given)[0]["vorticity"]
         for search in searches.values():
             search.add(vorticity)
+        own.add(vorticity[: max(0, int(0.8 * known.snapshots) - seen)])
+        seen += len(vorticity)
     real = searches[truth].distances if truth else None
     sigma = known.sigma["vorticity"]
     return [
-        comparison.novelty(searches[e].distances, real, sigma) if e in searches else None
+        comparison.novelty(searches[e].distances, real, own.distances, sigma)
+        if e in searches
+        else None
         for e in emulations
     ]
 

@@ -84,7 +84,7 @@ def means(truth: Portrait, rows: Sequence[Row]) -> Figure:
     figure, grid = style.panels(
         len(rows), maps + 1, 2.3 * len(rows) + 1.1, width=11.5, width_ratios=[1] * maps + [1.35]
     )
-    limit = float(np.abs(truth.mean_u(truth)).max())
+    limit = max(float(abs(r.mean_u(truth)).max()) for r in (truth, *(row.training for row in rows)))
     for line, row in zip(grid, rows, strict=True):
         actors = row.actors(truth)
         for axes, actor in zip(line, (actor for actor in actors if not actor.faint), strict=False):

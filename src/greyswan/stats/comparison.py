@@ -117,14 +117,16 @@ def compare(
     }
 
 
-def novelty(distances: np.ndarray, truth_distances: np.ndarray | None, sigma: float) -> Numbers:
+def novelty(
+    distances: np.ndarray, truth_distances: np.ndarray | None, own: np.ndarray, sigma: float
+) -> Numbers:
     """Summarise distances to the nearest training snapshot, in its standard deviations."""
 
     def spread(values: np.ndarray) -> Numbers:
         return {"median": float(np.median(values) / sigma), "nearest": float(values.min() / sigma)}
 
     truth = None if truth_distances is None else spread(truth_distances)
-    return {"samples": len(distances), **spread(distances), "truth": truth}
+    return {"samples": len(distances), **spread(distances), "truth": truth, "own_end": spread(own)}
 
 
 def _signed(score: Numbers) -> Numbers:

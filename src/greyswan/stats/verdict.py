@@ -14,7 +14,7 @@ LIMITS = {
     "mean_field": 0.15,  # Root-mean-square error, in standard deviations.
     "divergence": 1e-3,  # Relative to vorticity.
     "ratio": 2.0,  # Of return periods, in every tail.
-    "novelty": 0.9,  # Median distance to the training record, relative to the truth's.
+    "novelty": 0.9,  # Median distance to the training record, relative to new states'.
     "copy": 0.2,  # Without a truth: that median, in standard deviations.
 }
 _PASSED = {"yes": True, "partly": False, "no": False, "unknown": None}
@@ -75,9 +75,9 @@ def _beyond(emulation: Numbers) -> tuple[str, str]:
     if tails is None:
         return "unknown", "The training record was not given."
     if novelty is not None:
-        floor = (
-            LIMITS["novelty"] * novelty["truth"]["median"] if novelty["truth"] else LIMITS["copy"]
-        )
+        floor = LIMITS["copy"]
+        if novelty["truth"]:
+            floor = LIMITS["novelty"] * min(novelty[key]["median"] for key in ("truth", "own_end"))
         if novelty["median"] < floor:
             return "no", (
                 f"Its samples lie {novelty['median']:.2f} standard deviations from "

@@ -17,8 +17,6 @@ train short.zarr dynamic --steps 300 --kind dynamic
 sample static static.zarr --snapshots 128 --extremes-only
 sample dynamic dynamic.zarr --snapshots 600 --extremes-only
 evaluate static.zarr dynamic.zarr --truth extremes.zarr --training short.zarr --report report.html
-train short.zarr paper --model paper --steps 3
-sample paper paper.zarr --members 2 --snapshots 8 --steps 10
 """
 
 

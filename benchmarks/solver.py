@@ -28,7 +28,7 @@ def main():
             seconds, *_ = greyswan(
                 "simulate", f"{folder}/{name}", *tiny, NUMBA_CACHE_DIR=f"{folder}/cache"
             )
-            print(f"One snapshot, {name} time with an empty cache: {seconds:.1f} s")
+            print(f"One snapshot, {name} run on a new machine: {seconds:.1f} s")
         print(
             "\n| grid | members x snapshots | greyswan, ms | Exponax, "
             "ms | ratio |\n|---|---|---|---|---|"

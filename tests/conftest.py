@@ -59,7 +59,7 @@ def truth(shared):
 @pytest.fixture(scope="session")
 def models(shared, training):
     return {
-        kind: greyswan.train(training, shared / kind, kind=kind, steps=500, width=16)
+        kind: greyswan.train(training, shared / kind, kind=kind, steps=1500, width=16)
         for kind in ("static", "dynamic")
     }
 

@@ -121,8 +121,8 @@ def convert(
 def train(
     data: Data,
     out: Annotated[Path, Argument(metavar="MODEL", help="The model folder to write.")],
-    kind: Annotated[str | None, Option(help="static (the default) or dynamic.")] = None,
-    model: Annotated[str | None, Option(help="compact (the default) or paper.")] = None,
+    kind: Annotated[str | None, Option(help="static or dynamic; static unless hybrid.")] = None,
+    model: Annotated[str | None, Option(help="compact (the default), hybrid or paper.")] = None,
     minutes: Annotated[float | None, Option(help="Train for this long.")] = None,
     epochs: Annotated[float | None, Option(help="Or for this many passes over the record.")] = None,
     steps: Annotated[int | None, Option(help="Or for this many batches.")] = None,

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from greyswan.commands.arguments import Count, Location, Members, Whole, checked
 from greyswan.emulators.hardware import choose_device
-from greyswan.emulators.saved import Model
+from greyswan.emulators.saved import SHIPPED, Model, shipped
 from greyswan.emulators.timing import seconds_per_snapshot
 from greyswan.errors import GreyswanError
 from greyswan.flow.diagnostics import FIELDS, complete
@@ -43,17 +43,19 @@ def sample(
     """Sample a trained emulator into the Zarr store `out`, and open it.
 
     Args:
+        model: A folder that `train` wrote, or `jets-static`, `jets-dynamic` or `jets-hybrid`.
         snapshots: Snapshots per member.
         initial: A record, or a .npy file of one vorticity field. A dynamic emulator's members
             carry on from the last snapshot of the record's members in turn.
         spin_up: Snapshots that a dynamic emulator discards first; 200 by default.
         extremes_only: Keep series, summaries and the strongest events, but not every field.
         velocity: Store u and v beside vorticity. The paper's model always does.
-        sampler: By default `few-step` for compact models and `ancestral` for the paper's.
+        sampler: By default `ancestral` for the paper's model and `few-step` for the others.
         steps: Network calls per sample; by default the model's own choice.
         overwrite: Replace an output that was made with other settings.
     """
-    loaded = Model.load(Path(model), choose_device(device))
+    is_shipped = str(model) in SHIPPED and not Path(model).exists()
+    loaded = Model.load(shipped(str(model)) if is_shipped else Path(model), choose_device(device))
     emulator, declared = loaded.emulator, loaded.declaration
     is_dynamic = emulator.kind == "dynamic"
     if not is_dynamic and (initial is not None or spin_up):
@@ -70,6 +72,8 @@ def sample(
         "steps": steps,
     }
     source = EmulatorSource(loaded, seed=seed, steps=steps, initial=first)
+    relative = os.path.relpath(Path(model).resolve(), Path(out).resolve().parent)
+    where = {"model_name": str(model)} if is_shipped else {"model_path": relative}
     plan = Plan(
         declaration=replace(declared, sequential=is_dynamic),
         members=members,
@@ -77,10 +81,7 @@ def sample(
         given=emulator.given,
         stored=() if extremes_only else FIELDS if velocity or "u" in emulator.given else FIELDS[:1],
         spin_up=(BURN_IN if is_dynamic else 0) if spin_up is None else spin_up,
-        attributes={
-            "source": f"{loaded.name} {emulator.kind} emulator",
-            "model_path": os.path.relpath(Path(model).resolve(), Path(out).resolve().parent),
-        },
+        attributes={"source": f"{loaded.name} {emulator.kind} emulator", **where},
     )
     if loaded.name == "paper" and not is_finished(Path(out)):
         seconds = seconds_per_snapshot(emulator) * members * (plan.spin_up + snapshots)

@@ -16,13 +16,13 @@ from greyswan.commands.selection import validation_error
 from greyswan.emulators.emulator import Emulator
 from greyswan.emulators.examples import Examples, held_out_from
 from greyswan.emulators.hardware import choose_device
-from greyswan.emulators.saved import Model, build
+from greyswan.emulators.saved import DESCRIPTION, Model, build
 from greyswan.emulators.timing import seconds_per_step
 from greyswan.emulators.training import Budget, fit
 from greyswan.errors import GreyswanError
 from greyswan.flow.diagnostics import complete, variances
-from greyswan.outputs import UNFINISHED, produce
-from greyswan.progress import track, warn_if_long
+from greyswan.outputs import UNFINISHED, produce, read_toml
+from greyswan.progress import log, track, warn_if_long
 from greyswan.records import reading
 
 FEWEST_SNAPSHOTS = 64
@@ -35,8 +35,8 @@ def train(
     data: reading.Data,
     out: Location,
     *,
-    kind: Literal["static", "dynamic"] = "static",
-    model: Literal["compact", "paper"] = "compact",
+    kind: Literal["static", "dynamic"] | None = None,
+    model: Literal["compact", "paper", "hybrid"] = "compact",
     minutes: Positive | None = None,
     epochs: Positive | None = None,
     steps: Count | None = None,
@@ -51,7 +51,9 @@ def train(
 
     Args:
         kind: A static emulator draws independent snapshots; a dynamic one steps in time.
-        model: `compact` trains in minutes on a CPU; `paper` is that of Jakhar et al. (2025).
+            By default static, unless the model is `hybrid`.
+        model: `compact` trains in minutes on a CPU; `paper` is that of Jakhar et al. (2025);
+            `hybrid` learns an equation from a library of terms, and prints it.
         minutes: Train for this long. The result then depends on the machine's speed.
         epochs: Train for this many passes over the record.
         steps: Train for this many batches. With no budget, `compact` takes up to 20,000 steps
@@ -59,13 +61,14 @@ def train(
         best_of: Train this many seeds, each with the whole budget, and keep the one whose
             samples best match the held-out stretch. The paper takes 4.
         width: Channels at the network's first level.
-        learning_rate: Its peak; by default 0.015 for `compact` and 3e-4 for `paper`.
+        learning_rate: Its peak; by default 3e-4 for `paper` and 0.015 for the others.
         overwrite: Replace an output that was made with other settings.
     """
     if sum(limit is not None for limit in (minutes, epochs, steps)) > 1:
         raise GreyswanError(
             "--minutes, --epochs and --steps are ways to set one budget; give one of them"
         )
+    kind = kind or ("dynamic" if model == "hybrid" else "static")
     record, hardware = reading.open_record(data), choose_device(device)
     declared = reading.declaration_of(record)
     if kind == "dynamic" and not declared.sequential:
@@ -130,6 +133,10 @@ def train(
         replace(best, training=training).save(folder)
 
     produce(Path(out), settings, work, overwrite=overwrite)
+    if model == "hybrid":
+        found = read_toml(Path(out) / DESCRIPTION)["findings"]
+        log.info("%s", found["equation"])
+        log.info("One snapshot ahead, it misses %.2g%% of the field", 100 * found["miss"])
     return Path(out)
 
 
@@ -144,7 +151,8 @@ def budget_for(
     if minutes is not None:
         return Budget(seconds=60 * minutes)
     if epochs is not None:
-        return Budget(math.ceil(epochs * snapshots / emulator.batch))
+        batch = sum(phase.share * phase.batch for phase in emulator.phases())
+        return Budget(math.ceil(epochs * snapshots / batch))
     return Budget(steps or emulator.default_steps(snapshots))
 
 

@@ -161,7 +161,11 @@ class CompactNetwork(nn.Module):
                 x = block(x, code)
         return x
 
-    def hidden_matrices(self) -> list[nn.Parameter]:
-        """The weights that Muon trains: those of every convolution but the first and the last."""
-        ends = self.stem, self.head
-        return [m.weight for m in self.modules() if isinstance(m, _Convolution) and m not in ends]
+
+def hidden_matrices(module: nn.Module) -> list[nn.Parameter]:
+    """The weights that Muon trains: those of every convolution but a network's first and last."""
+    return [
+        layer.weight
+        for name, layer in module.named_modules()
+        if isinstance(layer, _Convolution) and not name.endswith(("stem", "head"))
+    ]

@@ -22,7 +22,10 @@ class Phase:
     Attributes:
         share: Its share of the budget.
         span: Consecutive snapshots in one example.
+        batch: Examples per step.
         prepare: Takes whatever statistics the phase needs from the training snapshots.
+        needed: Whether, once prepared, there is anything left to train.
+        derive: Turns snapshots into those that the windows are drawn from, once prepared.
         loss: Of windows (batch, span, ky, kx), given a generator and the share of the phase done.
         schedule: The factor on the learning rates, given that share.
     """
@@ -30,7 +33,10 @@ class Phase:
     name: str
     share: float
     span: int
+    batch: int
     prepare: Callable[[Examples], None]
+    needed: Callable[[], bool] = lambda: True
+    derive: Callable[[Examples], Examples] = lambda examples: examples
     loss: Callable[[Tensor, np.random.Generator, float], Tensor]
     optimisers: Callable[[], list[torch.optim.Optimizer]]
     schedule: Callable[[float], float]
@@ -59,13 +65,11 @@ class Emulator(nn.Module):
 
     Attributes:
         given: The fields that it generates.
-        batch: Examples per training step.
         architecture: The keyword arguments that rebuild it.
         starts: Training snapshots, as spectra, from whose symmetric images rollouts begin.
     """
 
     given: ClassVar[tuple[str, ...]]
-    batch: ClassVar[int]
     starts: Tensor
 
     def __init__(
@@ -94,6 +98,10 @@ class Emulator(nn.Module):
         """Called once, after the last phase."""
         chosen = np.linspace(0, len(training.spectra) - 1, len(self.starts)).round().astype(int)
         self.starts.copy_(training.spectra[chosen])
+
+    def findings(self, spacing: float) -> dict[str, str | float]:
+        """What training found that a user should be told, given the time between snapshots."""
+        return {}
 
     def use_sampler(self, sampler: str | None, steps: int | None) -> tuple[str, int]:
         """Choose how `draw` samples, with None to leave that as it is. Returns the choice."""

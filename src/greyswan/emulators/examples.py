@@ -28,6 +28,12 @@ class Examples:
     spectra: Tensor
     follows: np.ndarray
 
+    @classmethod
+    def of_windows(cls, windows: Tensor) -> "Examples":
+        """Spectra (window, span, ky, kx), with a break after each window."""
+        count, span = windows.shape[:2]
+        return cls(windows.flatten(0, 1), np.tile(np.arange(span) > 0, count))
+
     def split(self) -> tuple["Examples", "Examples"]:
         cut = held_out_from(len(self.spectra))
         return (
@@ -46,6 +52,19 @@ class Examples:
                 "or use --kind static"
             )
         return starts
+
+    @property
+    def longest_run(self) -> int:
+        return int(np.bincount(np.cumsum(~self.follows)).max())
+
+    def runs(self, span: int, most: int) -> "Examples":
+        """The windows of `evenly`, end to end."""
+        return Examples.of_windows(self.evenly(span, most))
+
+    def first(self, count: int, span: int) -> "Examples":
+        """Up to `count` snapshots, from the first run that has `span` of them."""
+        part = slice(begin := self.starts(span)[0], begin + count)
+        return Examples(self.spectra[part], self.follows[part])
 
     def evenly(self, span: int, most: int) -> Tensor:
         """Up to `most` windows, evenly spread."""

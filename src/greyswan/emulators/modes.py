@@ -1,7 +1,9 @@
 """Fourier modes as the compact models use them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +15,23 @@ from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 
 _COARSEST = 8  # The networks halve the grid three times.
+_SMALL = 32  # A side that is not worth coarsening.
+Result = TypeVar("Result")
+
+
+def fixed_once_trained(method: Callable[..., Result]) -> Callable[..., Result]:
+    """Remember what a method works out from a module's weights, once it is in `eval` mode."""
+
+    @wraps(method)
+    def remembered(module: nn.Module, *arguments: Any) -> Result:
+        if module.training:
+            return method(module, *arguments)
+        results, key = vars(module).setdefault("_fixed", {}), (method.__name__, arguments)
+        if key not in results:
+            results[key] = method(module, *arguments)
+        return results[key]
+
+    return remembered
 
 
 def power(spectra: Tensor) -> Tensor:
@@ -28,6 +47,7 @@ class Modes(nn.Module):
     Attributes:
         share: Each mode's weight in a field's mean square.
         velocity: Multipliers that turn vorticity into u and v.
+        colours: The same for vorticity itself, u and v.
         gradient: Multipliers that take ∂/∂x and ∂/∂y.
     """
 
@@ -35,6 +55,7 @@ class Modes(nn.Module):
     share: Tensor
     k: Tensor
     velocity: Tensor
+    colours: Tensor
     gradient: Tensor
 
     def __init__(self, grid: Grid, symmetries: Symmetries) -> None:
@@ -46,11 +67,18 @@ class Modes(nn.Module):
             "share": grid.multiplicity * grid.kept / (self.points.ny * self.points.nx),
             "k": np.sqrt(np.maximum(grid.k2, 1)),
             "velocity": 1j * grid.velocity_factors,
+            "colours": np.stack([grid.kept, *1j * grid.velocity_factors]),
             "gradient": 1j * np.stack([grid.kx * grid.kept, grid.ky * grid.kept]),
         }
         for name, table in tables.items():
             kind = np.complex64 if np.iscomplexobj(table) else np.float32
             self.register_buffer(name, torch.from_numpy(table.astype(kind)), persistent=False)
+
+    def coarsened(self) -> "Modes":
+        """Those of a grid with half the side, but at least 32 points if this one has them."""
+        halves = (math.ceil(side / 2 / _COARSEST) * _COARSEST for side in self.grid.shape)
+        sides = (min(side, max(_SMALL, h)) for side, h in zip(self.grid.shape, halves, strict=True))
+        return Modes(Grid(*sides), self.symmetries)
 
     def network(
         self, inputs: int, outputs: int, widths: Sequence[int], depth: int, *, conditioned: bool
@@ -83,18 +111,13 @@ class Modes(nn.Module):
 
     def size(self, spectra: Tensor) -> Tensor:
         """The root mean square of the field with these modes, shaped to divide them."""
-        return (
-            ((power(spectra) if spectra.is_complex() else spectra**2) * self.share)
-            .sum((-2, -1), keepdim=True)
-            .sqrt()
-            .clamp(min=1e-12)
-        )
+        squares = power(spectra) if spectra.is_complex() else spectra**2
+        return (squares * self.share).sum((-2, -1), keepdim=True).sqrt().clamp(min=1e-12)
 
-    def pooled(self, statistic: Tensor) -> Tensor:
-        """Average a second moment per mode with that of the mirrored flow."""
-        if self.symmetries.mirror is None:
-            return statistic
-        return (statistic + statistic[-np.arange(self.grid.ny)]) / 2
+    def mirrored(self, spectra: Tensor, coins: Tensor, *, back: bool = False) -> Tensor:
+        """Mirror by the toss of a coin, so that any handedness in a network averages out."""
+        images = self.symmetries.reflect(self.grid, spectra, back=back)
+        return torch.where(coins[:, None, None], images, spectra)
 
     def mean(self, spectra: Tensor) -> Tensor:
         """The mean over the first axis and over the symmetries."""
@@ -102,5 +125,5 @@ class Modes(nn.Module):
 
     def deviation(self, anomalies: Tensor) -> Tensor:
         """Each mode's standard deviation, kept just above zero so that it can divide."""
-        deviation = self.pooled(power(anomalies).mean(0)).sqrt()
+        deviation = self.symmetries.pool(power(anomalies).mean(0)).sqrt()
         return deviation.clamp(min=1e-5 * float(deviation.max()) + 1e-12)

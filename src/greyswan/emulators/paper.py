@@ -15,7 +15,7 @@ from greyswan.errors import GreyswanError
 from greyswan.flow.grid import Grid, velocity
 from greyswan.flow.symmetries import Symmetries
 
-EPOCHS = 800
+EPOCHS, _BATCH = 800, 16
 _PEAK_RATE, _LAST_RATE = 3e-4, 1e-6
 _FEW_STEPS = 20
 
@@ -26,7 +26,6 @@ class PaperEmulator(Emulator):
     """
 
     given = ("u", "v")
-    batch = 16
     schedule: Tensor
     factors: Tensor
     coordinates: Tensor
@@ -51,7 +50,7 @@ class PaperEmulator(Emulator):
         self.use_sampler("ancestral", None)
 
     def default_steps(self, snapshots: int) -> int:
-        return math.ceil(EPOCHS * snapshots / self.batch)
+        return math.ceil(EPOCHS * snapshots / _BATCH)
 
     def phases(self) -> list[Phase]:
         floor = _LAST_RATE / _PEAK_RATE
@@ -59,6 +58,7 @@ class PaperEmulator(Emulator):
             name="denoiser",
             share=1,
             span=2 if self.kind == "dynamic" else 1,
+            batch=_BATCH,
             prepare=self._measure,
             loss=self._loss,
             optimisers=lambda: [

@@ -4,10 +4,10 @@ If a mode's amplitude hardly changes in a record, the record cannot teach what w
 back, and a bias of 1e-4 a step is enough to carry a rollout off. So after each step a mode with
 power p is scaled by
 
-    exp(rate · (m − log p) / 2),    rate = min(0.02, 1e-4 / s²),
+    exp(rate · (m − log p) / 2),    rate = min(0.02, 1e-5 / s²),
 
 where m and s² are the mean and variance of log p in the training record. A turbulent mode has
-s² ≈ 1.6, and is pulled over 16,000 steps: not at all, beside its own dynamics.
+s² ≈ 1.6, and is pulled over 160,000 steps: not at all, beside its own dynamics.
 """
 
 import torch
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from greyswan.emulators.modes import Modes, power
 
-_STRENGTH, _FASTEST = 1e-4, 0.02
+_STRENGTH, _FASTEST = 1e-5, 0.02
 
 
 class Restoring(nn.Module):
@@ -30,10 +30,9 @@ class Restoring(nn.Module):
 
     def measure(self, spectra: Tensor) -> None:
         logs = _log_power(spectra)
-        self.centre = self.modes.pooled(logs.mean(0))
-        self.rate = (_STRENGTH / self.modes.pooled((logs - self.centre).square().mean(0))).clamp(
-            max=_FASTEST
-        )
+        pool = self.modes.symmetries.pool
+        self.centre = pool(logs.mean(0))
+        self.rate = (_STRENGTH / pool((logs - self.centre).square().mean(0))).clamp(max=_FASTEST)
 
     def forward(self, spectra: Tensor) -> Tensor:
         return spectra * (self.rate / 2 * (self.centre - _log_power(spectra))).exp()

@@ -8,9 +8,11 @@ from typing import Any
 
 import torch
 
-from greyswan.emulators.compact import CompactDynamic, CompactStatic
+from greyswan.emulators.dynamic import CompactDynamic
 from greyswan.emulators.emulator import Emulator
+from greyswan.emulators.hybrid import Hybrid
 from greyswan.emulators.paper import PaperEmulator
+from greyswan.emulators.static import CompactStatic
 from greyswan.emulators.tensors import load_tensors, save_tensors
 from greyswan.errors import GreyswanError
 from greyswan.flow.grid import Grid
@@ -19,19 +21,28 @@ from greyswan.records.declaration import Declaration
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.toml", "weights.safetensors"
+SHIPPED = "jets-static", "jets-dynamic", "jets-hybrid"
 _SEEDING = threading.Lock()  # Layers draw their first weights from one global generator.
 _CLASSES: dict[tuple[str, str], Any] = {
     ("compact", "static"): CompactStatic,
     ("compact", "dynamic"): CompactDynamic,
+    ("hybrid", "dynamic"): Hybrid,
     ("paper", "static"): PaperEmulator,
     ("paper", "dynamic"): PaperEmulator,
 }
+
+
+def shipped(name: str) -> Path:
+    """The folder of a model that comes with the package."""
+    return Path(__file__).with_name("shipped") / name
 
 
 def build(
     model: str, kind: str, declared: Declaration, *, seed: int = 0, **architecture: Any
 ) -> Emulator:
     """An untrained emulator. The caller's random state is left as it was."""
+    if (model, kind) not in _CLASSES:
+        raise GreyswanError(f"the {model} model steps in time; use --kind dynamic")
     with _SEEDING, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         return _CLASSES[model, kind](declared.grid, declared.symmetries, kind, **architecture)
@@ -71,6 +82,7 @@ class Model:
             "architecture": self.emulator.architecture,
             "record": self.declaration.to_attributes(),
             "largest": self.largest,
+            "findings": self.emulator.findings(self.declaration.spacing),
             "training": self.training,
         }
         (folder / DESCRIPTION).write_text(to_toml(description), encoding="utf-8")
@@ -79,13 +91,15 @@ class Model:
     def load(cls, folder: Path, device: torch.device) -> "Model":
         require_finished(folder)
         if not (folder / DESCRIPTION).is_file():
-            raise GreyswanError(f"{folder} is not a model; give a folder that greyswan train wrote")
+            raise GreyswanError(
+                f"{folder} is not a model; give a folder that greyswan train wrote, or one of "
+                + ", ".join(SHIPPED)
+            )
         found = read_toml(folder / DESCRIPTION)
         if found.get("format_version") != FORMAT_VERSION:
             raise GreyswanError(
                 f"{folder} has format version {found.get('format_version')}, "
-                "and this greyswan reads "
-                f"version {FORMAT_VERSION}; upgrade greyswan"
+                f"and this greyswan reads version {FORMAT_VERSION}; upgrade greyswan"
             )
         try:
             declared = Declaration.from_attributes(found["record"], Grid(*found["grid"]))
@@ -97,7 +111,7 @@ class Model:
             raise GreyswanError(
                 f"{folder}'s weights and description do not match; restore them or train again"
             ) from None
-        emulator.requires_grad_(False).to(device)
+        emulator.requires_grad_(False).to(device).eval()
         return cls(
             name=found["model"],
             emulator=emulator,

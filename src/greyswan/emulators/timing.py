@@ -2,37 +2,36 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 
-from greyswan.emulators.emulator import Emulator, Noise
+from greyswan.emulators.emulator import Emulator, Noise, Phase
 
 _BATCH = 4
+_TIMED_WHOLE = 12  # Sampling steps.
 
 
 def seconds_per_step(emulator: Emulator) -> float:
-    """Of training. The weights are left as they were."""
-    phase = emulator.phases()[0]
-    windows = (
-        torch.ones(emulator.batch, phase.span, *emulator.grid.modal_shape, device=emulator.device)
-        + 0j
-    )
+    """Of training, averaged over the phases. The weights are left as they were."""
 
-    def step() -> torch.Tensor:
+    def step(phase: Phase) -> torch.Tensor:
+        shape = phase.batch, phase.span, *emulator.grid.modal_shape
+        windows = torch.ones(shape, dtype=torch.complex64, device=emulator.device)
         loss = phase.loss(windows, np.random.default_rng(0), 1.0)
         loss.backward()
         emulator.zero_grad()
         return loss.detach()
 
-    return _seconds(step)
+    return sum(phase.share * _seconds(partial(step, phase)) for phase in emulator.phases())
 
 
 @torch.no_grad()
 def seconds_per_snapshot(emulator: Emulator) -> float:
     """Of sampling as the emulator is set to, from a few of its steps."""
     sampler, steps = emulator.use_sampler(None, None)
-    _, timed = emulator.use_sampler(sampler, min(steps, 2))
+    _, timed = emulator.use_sampler(sampler, steps if steps <= _TIMED_WHOLE else 2)
     previous = emulator.encode(emulator.starts[:_BATCH]) if emulator.kind == "dynamic" else None
     seconds = _seconds(
         lambda: emulator.draw(previous, Noise([np.random.default_rng(0)] * _BATCH, emulator.device))

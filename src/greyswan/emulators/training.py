@@ -70,8 +70,6 @@ def fit(
     """
     training, validation = examples.split()
     phases = emulator.phases()
-    starts = [training.starts(phase.span) for phase in phases]
-    held_out = [validation.evenly(phase.span, _VALIDATION_WINDOWS) for phase in phases]
     state = _State()
     saved: dict[str, Tensor] = {}
     if checkpoint.exists():
@@ -87,17 +85,23 @@ def fit(
             saved = {}
         else:
             phase.prepare(training)
+        if not phase.needed():
+            state = _State(phase=index + 1, history=state.history)
+            continue
+        learned = phase.derive(training)
+        starts = learned.starts(phase.span)
+        held_out = phase.derive(validation).evenly(phase.span, _VALIDATION_WINDOWS)
         clock = last_saved = time.monotonic()
         while (spent := budget.spent(phase, state)) < 1:
             generator = np.random.default_rng([seed, index, state.step])
-            windows = training.windows(generator.choice(starts[index], emulator.batch), phase.span)
+            windows = learned.windows(generator.choice(starts, phase.batch), phase.span)
             factor = boost * phase.schedule(spent) * min(1, (state.step + 1) / _WARM_UP)
             _step(phase.loss(windows.to(emulator.device), generator, spent), optimisers, factor)
             now = time.monotonic()
             state.step, state.seconds, clock = state.step + 1, state.seconds + now - clock, now
             spent = min(1, budget.spent(phase, state))
             if spent == 1 or spent * _VALIDATIONS >= len(state.losses) + 1:
-                state.losses.append(_validate(emulator, phase, held_out[index]))
+                state.losses.append(_validate(emulator, phase, held_out))
                 if state.losses[-1] == min(state.losses):
                     best = {name: value.clone() for name, value in emulator.state_dict().items()}
             if now - last_saved > CHECKPOINT_SECONDS:
@@ -128,10 +132,9 @@ def _step(loss: Tensor, optimisers: list[torch.optim.Optimizer], factor: float) 
 def _validate(emulator: Emulator, phase: Phase, windows: Tensor) -> float:
     """The loss on held-out snapshots, with the same noise every time."""
     generator = np.random.default_rng(0)
-    batches = windows.to(emulator.device).split(emulator.batch)
-    loss = sum(float(phase.loss(batch, generator, 0.0)) * len(batch) for batch in batches) / len(
-        windows
-    )
+    batches = windows.to(emulator.device).split(phase.batch)
+    total = sum(float(phase.loss(batch, generator, 0.0)) * len(batch) for batch in batches)
+    loss = total / len(windows)
     if not math.isfinite(loss):
         raise DeadEndError(
             "training diverged; check the record for wild values, or try another --seed"

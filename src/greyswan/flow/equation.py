@@ -58,13 +58,3 @@ def speed(u: Any, v: Any) -> Any:
 def tendency(normal_hat: Any, shear_hat: Any, cross: Any, difference: Any, forcing: Any) -> Any:
     """Forcing less advection, where u·∇ω = ∂x∂y(v² − u²) + (∂xx − ∂yy)(uv)."""
     return normal_hat * cross + forcing + shear_hat * difference
-
-
-def dealiased_size(size: int) -> int:
-    """The side of a grid on which products of two fields are exact (the 3/2 rule).
-
-    Any side beyond three times the highest wavenumber gives the same result, so this takes the
-    first that is quick to transform.
-    """
-    sides = (16 * n for n in (2, 3, 4, 5, 6, 8, 9, 10, 12, 15, 16, 18, 20, 24, 25, 30, 36, 40, 48))
-    return next(side for side in sides if side > 3 * ((size - 1) // 2))

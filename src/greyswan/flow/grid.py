@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+_QUICK = [16 * n for n in (2, 3, 4, 5, 6, 8, 9, 10, 12, 15, 16, 18, 20, 24, 25, 30, 36, 40, 48)]
+
 
 def velocity(omega_hat: Any, u_factor: Any, v_factor: Any) -> tuple[Any, Any]:
     """Invert ω = ∂v/∂x − ∂u/∂y for a divergence-free flow: û = i ky ω̂/k², v̂ = −i kx ω̂/k².
@@ -39,6 +41,19 @@ class Grid:
     def highest(self) -> tuple[int, int]:
         """The highest wavenumber kept along y and along x."""
         return (self.ny - 1) // 2, (self.nx - 1) // 2
+
+    @property
+    def doubled(self) -> "Grid":
+        return Grid(2 * self.ny, 2 * self.nx)
+
+    @property
+    def dealiased(self) -> "Grid":
+        """A grid on which products of two fields are exact (the 3/2 rule).
+
+        Any side beyond three times the highest wavenumber gives the same result, so this takes the
+        first that is quick to transform.
+        """
+        return Grid(*(next(side for side in _QUICK if side > 3 * k) for k in self.highest))
 
     @property
     def y(self) -> np.ndarray:

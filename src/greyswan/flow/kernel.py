@@ -21,18 +21,15 @@ from greyswan.flow.lanes import (
     run,
 )
 from greyswan.flow.schemes import SCHEMES, Problem
+from greyswan.flow.staging import apply_stage, rung_for
 from greyswan.flow.transforms import Transform, pack, padded_shape, unpack, workspace
 
 State = dict[str, np.ndarray]
 
 
-def _dealiased(grid: Grid) -> Grid:
-    return Grid(*map(equation.dealiased_size, grid.shape))
-
-
 def _stage(grid: Grid, scheme: str, stage: Index, *arrays: Reals) -> None:
     """Evaluate the tendency at the probe, note the top speed, and apply one stage."""
-    omega, memory, probe = map(Complexes, arrays[:3])
+    *_, probe = registers = [Complexes(array) for array in arrays[:3]]
     inversion, advection, coefficients, top_speed, work = arrays[3:]
 
     def stresses(points: list[tuple[Real, Real]]) -> list[Complex]:
@@ -43,21 +40,12 @@ def _stage(grid: Grid, scheme: str, stage: Index, *arrays: Reals) -> None:
         return [Complex(*equation.stresses(u, v)) for u, v in points]
 
     top_speed[0] = 0.0
-    transform = Transform(grid, _dealiased(grid), work)
+    transform = Transform(grid, grid.dealiased, work)
     transform.from_modes(lambda m: velocity(probe[m], inversion[2 * m], inversion[2 * m + 1]))
     transform.map_points(stresses)
     for mode, (normal, shear) in transform.to_modes():
         tendency = equation.tendency(normal, shear, *(advection[3 * mode + i] for i in range(3)))
-        for number, update in enumerate(SCHEMES[scheme].stages):
-            with stage.equals(number):
-                real, imag, b = (coefficients[3 * mode + i] for i in range(3))
-                old = omega[mode], memory[mode]
-                new = update(*old, tendency, Complex(real, imag), b)
-                for register, value, was in zip(
-                    (omega, memory, probe), new, (*old, None), strict=True
-                ):
-                    if value is not was:
-                        register[mode] = value
+        apply_stage(SCHEMES[scheme].stages, stage, mode, tendency, registers, coefficients)
 
 
 def _observe(grid: Grid, observed: Grid, omega: Reals, field: Reals, work: Reals) -> None:
@@ -76,12 +64,9 @@ def _compile(grid: Grid, observed: Grid, scheme: str) -> Callable[..., Any]:
         inversion, advection, coefficients = tables
         steps, limits = ladder
         for snapshot in range(len(out)):
-            rung = 0
-            for speed in top_speed:
-                while not speed <= limits[rung]:
-                    rung += 1
-                    if rung == len(limits):
-                        return snapshot
+            rung = rung_for(top_speed, limits)
+            if rung == len(limits):
+                return snapshot
             arrays = omega, memory, probe, inversion, advection, coefficients[rung], top_speed, work
             for _ in range(steps[rung]):
                 for stage in stages:
@@ -101,7 +86,7 @@ class KernelSolver:
         self.problem, self.observed = problem, observed
         grid = problem.grid
         operators = problem.equation.operators(grid)
-        operators[2:4] /= np.prod(_dealiased(grid).shape)  # The forward transform's norm.
+        operators[2:4] /= np.prod(grid.dealiased.shape)  # The forward transform's norm.
         rungs = [
             pack(grid, a.real, a.imag, b) for a, b in map(problem.coefficients, problem.ladder[0])
         ]
@@ -129,7 +114,7 @@ class KernelSolver:
         top_speed = aligned(WIDTH)
         top_speed[:] = state["speed"]
         out = aligned(snapshots, *padded_shape(self.observed))
-        registers, work = (omega, memory, probe, top_speed), workspace(_dealiased(grid))
+        registers, work = (omega, memory, probe, top_speed), workspace(grid.dealiased)
         out[self._advance(registers, self._tables, stages, ladder, out, work) :] = np.nan
         for name, packed in (("omega", omega), ("memory", memory)):
             real, imag = unpack(grid, packed)

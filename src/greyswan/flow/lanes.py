@@ -8,6 +8,7 @@ a loop that runs in the compiled code.
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -255,7 +256,7 @@ def vectors(count: int) -> int:
 
 def aligned(*shape: int) -> np.ndarray:
     """Float32 zeros that start on a cache line: a vector that straddles two costs double."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     spare = np.zeros(size + 16, np.float32)
     start = -spare.ctypes.data % 64 // 4
     return spare[start : start + size].reshape(shape)

@@ -28,7 +28,7 @@ class PlainSolver:
     ) -> None:
         self.problem, self.observed, self.device, self.batch = problem, observed, device, batch
         self._real = np.dtype(precision)
-        self._dealiased = Grid(*map(equation.dealiased_size, problem.grid.shape))
+        self._dealiased = problem.grid.dealiased
         self._operators = self._tensor(problem.equation.operators(problem.grid))
         rungs = [problem.coefficients(steps) for steps in problem.ladder[0]]
         self._a, self._b = (self._tensor(np.stack(column)) for column in zip(*rungs, strict=True))

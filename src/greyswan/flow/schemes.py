@@ -17,44 +17,19 @@ from typing import Any
 
 import numpy as np
 
+from greyswan.flow import runge_kutta
 from greyswan.flow.equation import Equation
 from greyswan.flow.grid import Grid
-
-Registers = tuple[Any, Any, Any]
+from greyswan.flow.runge_kutta import Registers, Stage
 
 
 @dataclass(frozen=True)
 class Scheme:
     """Stages, their coefficients for a step, and the factor by which a step scales a weak wave."""
 
-    stages: tuple[Callable[[Any, Any, Any, Any, Any], Registers], ...]
+    stages: tuple[Stage, ...]
     coefficients: Callable[[Equation, Grid, float], tuple[np.ndarray, np.ndarray]]
     amplification: Callable[[np.ndarray], np.ndarray]
-
-
-def _start(omega: Any, memory: Any, tendency: Any, a: Any, b: Any) -> Registers:
-    # Remembering the present tendency turns the first Adams-Bashforth step into Euler's.
-    return omega, tendency, omega
-
-
-def _first(omega: Any, memory: Any, tendency: Any, half: Any, dt: Any) -> Registers:
-    omega, change = half * omega, half * tendency * dt
-    return omega, omega + change * (1 / 6), omega + change * 0.5
-
-
-def _second(omega: Any, memory: Any, tendency: Any, half: Any, dt: Any) -> Registers:
-    change = tendency * dt
-    return omega, memory + change * (1 / 3), omega + change * 0.5
-
-
-def _third(omega: Any, memory: Any, tendency: Any, half: Any, dt: Any) -> Registers:
-    change = tendency * dt
-    return omega, half * (memory + change * (1 / 3)), half * (omega + change)
-
-
-def _fourth(omega: Any, memory: Any, tendency: Any, half: Any, dt: Any) -> Registers:
-    omega = memory + tendency * dt * (1 / 6)
-    return omega, memory, omega
 
 
 def _half_step(equation: Equation, grid: Grid, dt: float) -> tuple[np.ndarray, np.ndarray]:
@@ -76,15 +51,12 @@ def _semi_implicit(equation: Equation, grid: Grid, dt: float) -> tuple[np.ndarra
 
 SCHEMES = {
     # Integrating-factor Runge-Kutta: linear terms exact, fourth order otherwise.
-    "rk4": Scheme((_start, _first, _second, _third, _fourth), _half_step, lambda a: a * a),
+    "rk4": Scheme(runge_kutta.STAGES, _half_step, lambda a: a * a),
     # Adams-Bashforth advection, Crank-Nicolson viscosity, backward-Euler drag, forward-Euler β.
-    "py2d": Scheme((_start, _adams_bashforth), _semi_implicit, lambda a: 1 + a),
+    "py2d": Scheme((runge_kutta.start, _adams_bashforth), _semi_implicit, lambda a: 1 + a),
 }
 
-# Radians per step. RK4 is stable for oscillations up to 2√2; waves get far less, for accuracy.
-_ADVECTIVE_PHASE = 2 * math.sqrt(2)
-_WAVE_PHASE = 0.3
-# A fixed step that turns modes by more than this has already lost the solution.
+# A fixed step that turns modes by more radians than this has already lost the solution.
 _HOPELESS_PHASE = 8.0
 # Speeds beyond this, over ten times the default flows' fastest, count as a blow-up.
 _TOP_SPEED = 250.0
@@ -113,16 +85,14 @@ class Problem:
     @cached_property
     def ladder(self) -> tuple[np.ndarray, np.ndarray]:
         """The choices of steps per snapshot, and the highest `speed` that each may take on."""
-        per_step = 1 / (self.spacing * self.grid.highest[0])
+        radians = self.spacing * self.grid.highest[0]  # Per snapshot, at unit speed.
         if self.step is not None:
             # The tolerance keeps 0.35 / 5e-4 at 700, on whichever side the quotient rounds.
             steps = np.array([math.ceil(self.spacing / self.step * (1 - 1e-9))])
-            return steps, steps * per_step * _HOPELESS_PHASE
-        counts = [max(1, math.ceil(self.spacing * max(abs(self.equation.beta), 5) / _WAVE_PHASE))]
-        while counts[-1] * per_step * _ADVECTIVE_PHASE < _TOP_SPEED:
-            counts.append(counts[-1] + max(1, counts[-1] // 7))
-        steps = np.array(counts)
-        return steps, steps * per_step * _ADVECTIVE_PHASE
+            return steps, steps * _HOPELESS_PHASE / radians
+        wave = self.spacing * max(abs(self.equation.beta), 5)
+        steps, limits = runge_kutta.ladder(wave, _TOP_SPEED * radians)
+        return steps, limits / radians
 
     def coefficients(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
         return SCHEMES[self.scheme].coefficients(self.equation, self.grid, self.spacing / steps)

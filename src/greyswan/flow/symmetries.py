@@ -1,6 +1,7 @@
 """The shifts and the mirror that map a flow's solutions to other solutions."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,8 @@ class Symmetries:
         if self.mirror is None:
             return spectrum
         along_y, along_x = self.mirror
-        phase = _phase(grid, along_y, -along_x if back else along_x)
-        return _scale(spectrum[..., -np.arange(grid.ny), :], -phase)
+        factor = _mirror_factor(grid, along_y, -along_x if back else along_x)
+        return _scale(spectrum[..., -np.arange(grid.ny), :], factor)
 
     def shift_randomly(self, grid: Grid, spectra: Any, generator: np.random.Generator) -> Any:
         """Give each spectrum along the first axis a random shift of its own."""
@@ -62,6 +63,12 @@ class Symmetries:
         images[mirrored] = self.reflect(grid, images[mirrored])
         return images
 
+    def pool(self, moment: Any) -> Any:
+        """Average a second moment of each mode (array or tensor) with that of the mirrored flow."""
+        if self.mirror is None:
+            return moment
+        return (moment + moment[..., -np.arange(moment.shape[-2]), :]) / 2
+
     def average(self, grid: Grid, spectrum: np.ndarray) -> np.ndarray:
         """The mean of a spectrum's images under the whole group."""
         return (spectrum + self.reflect(grid, spectrum)) / 2 * self.invariant_modes(grid)
@@ -69,6 +76,11 @@ class Symmetries:
 
 def _phase(grid: Grid, along_y: Any, along_x: Any) -> np.ndarray:
     return np.exp(-2j * np.pi * grid.ky * along_y) * np.exp(-2j * np.pi * grid.kx * along_x)
+
+
+@lru_cache(maxsize=16)
+def _mirror_factor(grid: Grid, along_y: float, along_x: float) -> np.ndarray:
+    return -_phase(grid, along_y, along_x)
 
 
 def _scale(spectrum: Any, factor: np.ndarray) -> Any:

@@ -101,8 +101,7 @@ class Transform:
 
     def to_points(self, *fields: Reals) -> None:
         for block in loop(0, self.y_blocks):
-            self._join(block)
-            self.along_x.inverse(self.lines[0], self.spare)
+            self.load_strip(block)
             for line, field, stride in self._strips(block, fields):
                 _transpose(line, 2, field, stride)
 
@@ -113,8 +112,18 @@ class Transform:
                     self.spare.parts[2 * x + 1] = 0.0
             for line, field, stride in self._strips(block, fields):
                 _transpose(field, stride, line, 2)
-            self.along_x.forward(self.spare, self.lines[0])
-            self._separate(block)
+            self.store_strip(block)
+
+    def load_strip(self, block: Index) -> Complexes:
+        """The points of a vector of rows, along x, with the fields as real and imaginary parts."""
+        self._join(block)
+        self.along_x.inverse(self.lines[0], self.spare)
+        return self.spare
+
+    def store_strip(self, block: Index) -> None:
+        """Undo `load_strip`, with whatever its points now hold."""
+        self.along_x.forward(self.spare, self.lines[0])
+        self._separate(block)
 
     def _line(self, field: Index) -> Complexes:
         return self.lines[0].at(field * max(padded_shape(self.points)))

@@ -36,14 +36,17 @@ def _origin(record: xr.Dataset) -> tuple[Path, Settings]:
 def model_of(record: xr.Dataset) -> Any:
     """The model that made an emulation, set to sample as it did."""
     from greyswan.emulators.hardware import choose_device
-    from greyswan.emulators.saved import Model
+    from greyswan.emulators.saved import Model, shipped
 
     folder, settings = _origin(record)
     if settings["greyswan"] != "sample":
         raise GreyswanError(
             f"{folder.name} was not made by an emulator; leave it out, or drop --forecast"
         )
-    path = folder.resolve().parent / record.attrs["model_path"]
+    if "model_name" in record.attrs:
+        path = shipped(record.attrs["model_name"])
+    else:
+        path = folder.resolve().parent / record.attrs["model_path"]
     model = Model.load(path, choose_device("auto")) if path.exists() else None
     if model is None or model.fingerprint != settings["model"]:
         raise GreyswanError(

@@ -3,6 +3,8 @@ import pytest
 import torch
 
 from greyswan.emulators.compact_network import soft_norm
+from greyswan.emulators.diffusion import Denoiser, ModalDiffusion, ring_slope
+from greyswan.emulators.emulator import Noise
 from greyswan.emulators.modes import Modes, power
 from greyswan.emulators.muon import orthogonalise
 from greyswan.emulators.paper_network import PaperNetwork
@@ -62,5 +64,36 @@ def test_restoring_pulls_a_steady_mode_and_leaves_turbulent_ones():
     restoring = Restoring(Modes(grid, Symmetries()))
     restoring.measure(spectra)
     factor = power(restoring(2 * spectra[0])) / power(2 * spectra[0])
-    assert float(factor[0, 1]) == pytest.approx(4**-0.02, rel=1e-4)
+    assert float(factor[0, 1]) == pytest.approx(4**-0.2, rel=1e-4)
     assert float(factor[1, 2]) == pytest.approx(1, abs=3e-4)
+
+
+def ring(count, radius, seed=0):
+    generator = np.random.default_rng(seed)
+    blur = generator.normal(size=(count, 2)) @ [1, 1j] * np.sqrt((1 - radius**2) / 2)
+    return radius * np.exp(2j * np.pi * generator.random(count)) + blur
+
+
+@pytest.mark.parametrize("angle", [0.2, 0.8, 1.3])
+def test_the_rings_slope_is_the_conditional_mean(angle):
+    cos, sin, clean, noise = np.cos(angle), np.sin(angle), ring(10**5, 0.95), ring(10**5, 0, seed=1)
+    y, target = cos * clean + sin * noise, cos * noise - sin * clean
+    slope = ring_slope(torch.tensor(y), cos, sin, 0.95).numpy()
+    # What a conditional mean leaves over has no correlation with any function of y.
+    for probe in (y, y * abs(y), y / abs(y)):
+        assert abs(np.mean((target - slope) * probe.conj())) < 0.03
+    assert np.mean(abs(target - slope) ** 2) <= np.mean(abs(target) ** 2) + 1e-3
+
+
+def test_an_untrained_diffusion_keeps_a_steady_waves_amplitude_steady():
+    grid = Grid(8, 8)
+    modes = Modes(grid, Symmetries())
+    spectra = grid.to_modal(np.random.default_rng(0).normal(size=(2000, 8, 8)))
+    spectra[:, 0, 1] = ring(2000, 0.999)
+    diffusion = ModalDiffusion(modes, [Denoiser(modes, widths=(4,), depth=1)], steps=10)
+    diffusion.measure(torch.tensor(spectra, dtype=torch.complex64))
+    with torch.no_grad():
+        sizes = diffusion.sample(Noise([np.random.default_rng(0)] * 500, "cpu")).abs()
+    assert float(sizes[:, 0, 1].mean()) == pytest.approx(1, abs=0.03)
+    assert sizes[:, 0, 1].std() < 0.1  # A Gaussian's is 0.46.
+    assert float(sizes[:, 1, 2].std() / sizes[:, 1, 2].mean()) == pytest.approx(0.52, abs=0.06)

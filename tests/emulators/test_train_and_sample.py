@@ -75,7 +75,7 @@ def test_the_networks_learn_what_linear_and_gaussian_models_cannot(models, train
     )
     # Both losses are scaled so that a network of zeros scores about 1.
     assert min(static["denoiser"]["validation_loss"]) < 0.95
-    assert min(dynamic["mean"]["validation_loss"]) < 0.6
+    assert min(dynamic["forecast"]["validation_loss"]) < 0.6
     greyswan.sample(models["dynamic"], tmp_path / "a", members=1, snapshots=5)
     skill = greyswan.evaluate(
         tmp_path / "a", training=training, forecast=True, report=tmp_path / "r.html"

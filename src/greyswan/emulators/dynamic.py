@@ -11,21 +11,21 @@ from greyswan.emulators.stepping import SteppingEmulator
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 
-_DEFAULT_STEPS = 20_000
-_FORECAST_SHARE = 0.75
+_DEFAULT_STEPS = 7_000
+_FORECAST_SHARE = 0.6
 
 
 class CompactDynamic(SteppingEmulator):
-    """Forecasts with a `Forecaster`, which is given no term of any equation."""
+    """Forecasts with a `Forecaster`, which is given no coefficient and no list of terms."""
 
     def __init__(
         self, grid: Grid, symmetries: Symmetries, kind: str = "dynamic", *, width: int = 32
     ) -> None:
         super().__init__(grid, symmetries, kind, width)
-        self.forecaster = Forecaster(self.modes, widths=(width // 2, width * 3 // 4))
+        self.forecaster = Forecaster(self.modes, widths=(width // 2,))
 
     def default_steps(self, snapshots: int) -> int:
-        return min(_DEFAULT_STEPS, 10 * snapshots)
+        return min(_DEFAULT_STEPS, 4 * snapshots)
 
     def phases(self) -> list[Phase]:
         def prepare(training: Examples) -> None:

@@ -12,12 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from greyswan.emulators.bending import bend
 from greyswan.emulators.modes import Modes, fixed_once_trained, power
 from greyswan.emulators.resampling import to_modes, to_points
 from greyswan.emulators.warp import prefilter, warp
 
 _STAGES = 2
 _CLEAN_SHARE = 0.3  # The first part of training sees true snapshots only.
+_COHERENT = 0.9  # The correlation between snapshots from which a mode counts as a wave.
 _SEARCHED, _FITTED = 16, 256  # Pairs that choose the displacement's size, and start the rest.
 
 
@@ -93,6 +95,9 @@ class Forecaster(nn.Module):
             self.reach = reach
             return float(modes.size(self._regress(self(few[:, 0]), few[:, 1])[1]).mean())
 
+        # Waves turn far between snapshots, and their velocity must be taken at the right moment.
+        factor, _ = self._regress(some[:, 0], some[:, 1])
+        self.turn = factor.angle() * (factor.abs() > _COHERENT)
         one_cell = 1 / modes.size(modes.velocity * self.size).max()
         sizes = np.geomspace(0.01, 3, 12)
         best = min((cells * one_cell for cells in (0, *sizes, *-sizes)), key=error)
@@ -100,7 +105,7 @@ class Forecaster(nn.Module):
         for _ in range(3):
             expected = self.in_batches(some[:, 0])
             factor, left = self._regress(expected, some[:, 1])
-            self.turn = self.turn + factor.angle()
+            self.turn = (factor * (1j * self.turn).exp()).angle()
             self.push = self.push + modes.mean(some[:, 1] - expected)
         self.leftover = modes.deviation(left)
 
@@ -140,9 +145,17 @@ class Forecaster(nn.Module):
         spectra = filters.linear * spectra + filters.offset
         seen = coarse.to_fields(filters.inward * grid.resize(spectra, coarse.grid)[:, None])
         added = coarse.grid.resize(coarse.to_spectra(self.network(seen)) * filters.outward, grid)
-        shift = to_points(filters.carry * spectra[:, None] + added[:, :2], grid, fine)
-        moved = to_modes(warp(to_points(spectra * self.spline, grid, fine), shift), fine, fine)
-        moved = to_modes(warp(to_points(moved * filters.between, fine, fine), shift), grid, fine)
+
+        def move(spline: Tensor, carrier: Tensor) -> Tensor:
+            shift = to_points(filters.carry * carrier[:, None] + added[:, :2], grid, fine)
+            return warp(spline, bend(shift))
+
+        halfway = to_modes(move(to_points(spectra * self.spline, grid, fine), spectra), fine, fine)
+        # The two moves together then go by the velocity at halfway, which keeps energy.
+        carrier = 2 * fine.resize(halfway, grid) - spectra
+        moved = to_modes(
+            move(to_points(halfway * filters.between, fine, fine), carrier), grid, fine
+        )
         return filters.linear * (moved + filters.offset) + added[:, 2]
 
     @fixed_once_trained

@@ -4,7 +4,7 @@ If a mode's amplitude hardly changes in a record, the record cannot teach what w
 back, and a bias of 1e-4 a step is enough to carry a rollout off. So after each step a mode with
 power p is scaled by
 
-    exp(rate · (m − log p) / 2),    rate = min(0.02, 1e-5 / s²),
+    exp(rate · (m − log p) / 2),    rate = min(0.2, 1e-5 / s²),
 
 where m and s² are the mean and variance of log p in the training record. A turbulent mode has
 s² ≈ 1.6, and is pulled over 160,000 steps: not at all, beside its own dynamics.
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from greyswan.emulators.modes import Modes, power
 
-_STRENGTH, _FASTEST = 1e-5, 0.02
+_STRENGTH, _FASTEST = 1e-5, 0.2
 
 
 class Restoring(nn.Module):

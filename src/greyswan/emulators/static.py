@@ -12,8 +12,8 @@ from greyswan.emulators.spectral import SpectralEmulator
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 
-_DEFAULT_STEPS = 20_000
-_COARSE_SHARE = 0.7
+_DEFAULT_STEPS = 12_000
+_COARSE_SHARE = 0.75
 
 
 class CompactStatic(SpectralEmulator):
@@ -30,11 +30,11 @@ class CompactStatic(SpectralEmulator):
         widths, coarse = (width, width * 3 // 2, width * 2), self.modes.coarsened()
         denoisers = [Denoiser(coarse, widths=widths, depth=2)]
         if coarse.grid != grid:
-            denoisers.append(Denoiser(self.modes, widths=widths[:2], depth=1))
+            denoisers.append(Denoiser(self.modes, widths=(width // 2, width * 3 // 4), depth=1))
         self.diffusion = ModalDiffusion(self.modes, denoisers, steps=10)
 
     def default_steps(self, snapshots: int) -> int:
-        return min(_DEFAULT_STEPS, 10 * snapshots)
+        return min(_DEFAULT_STEPS, 6 * snapshots)
 
     def phases(self) -> list[Phase]:
         diffusion = self.diffusion

@@ -9,7 +9,9 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
 from torch import Tensor
 
 from greyswan.flow.grid import Grid
@@ -115,20 +117,31 @@ def _locate(displacement: np.ndarray, y: int, corners: np.ndarray, shares: np.nd
         corners[x] = np.int32(row * np.float32(nx + 3) + column)
 
 
-@register_jitable
-def _dot(padded: Any, corner: Any, weights: Any) -> Any:
-    one = np.uint64(1)  # Unsigned indices spare the check for negative ones.
-    near = padded[corner] * weights[0] + padded[corner + one] * weights[1]
-    far = corner + one + one
-    return near + padded[far] * weights[2] + padded[far + one] * weights[3]
+@intrinsic
+def _blend(_: Any, padded: Any, corner: Any, stride: Any, along_x: Any, along_y: Any) -> Any:
+    """The weighted sum of 4 × 4 coefficients. numba would not load each row as one vector."""
 
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        four, lane = ir.VectorType(ir.FloatType(), 4), ir.IntType(32)
 
-@register_jitable
-def _blend(padded: Any, corner: Any, stride: Any, along_x: Any, along_y: Any) -> Any:
-    total = np.float32(0)
-    for row in range(4):
-        total += _dot(padded, corner + np.uint64(row) * stride, along_x) * along_y[row]
-    return total
+        def vector(numbers: list[Any]) -> Any:
+            packed = four(None)
+            for index, number in enumerate(numbers):
+                packed = builder.insert_element(packed, number, lane(index))
+            return packed
+
+        data = context.make_array(padded)(context, builder, values[0]).data
+        pointer, total = builder.gep(data, [values[1]]), four([-0.0] * 4)
+        for weight in cgutils.unpack_tuple(builder, values[4]):
+            row = builder.load(builder.bitcast(pointer, four.as_pointer()), align=4)
+            product = builder.fmul(row, vector([weight] * 4), flags=["contract"])
+            total = builder.fadd(total, product, flags=["contract"])
+            pointer = builder.gep(pointer, [values[2]])
+        total = builder.fmul(total, vector(cgutils.unpack_tuple(builder, values[3])))
+        a, b, c, d = (builder.extract_element(total, lane(index)) for index in range(4))
+        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+
+    return numba.float32(padded, corner, stride, along_x, along_y), generate
 
 
 @_compiled

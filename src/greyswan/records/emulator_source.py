@@ -60,7 +60,7 @@ class EmulatorSource:
             .numpy()
         }
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def advance(self, state: Arrays, members: range, first: int, count: int) -> Fields:
         emulator = self.emulator
         generators = [

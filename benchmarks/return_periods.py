@@ -15,6 +15,7 @@ from pathlib import Path
 
 import filelock
 import numpy as np
+from return_period_report import figure, table
 
 import greyswan
 from greyswan.commands.judging import Subject
@@ -53,7 +54,10 @@ class Run:
 
     @property
     def size(self):
-        """Each row's first record has five long rollouts, of which the starts are scored."""
+        """A first record has five long rollouts, whose starts are scored.
+
+        The compact model on the observed flow is there only to be set beside the hybrid.
+        """
         if self.emulator == "static":
             return {"members": 2, "snapshots": 50_000}
         if self.flow == "B":
@@ -162,6 +166,12 @@ def main():
                 scores = json.loads(SCORES.read_text()) if SCORES.exists() else {}
                 scores = dict(sorted({**scores, run.name: score}.items()))
                 SCORES.write_text(json.dumps(scores, indent=1, ensure_ascii=False) + "\n")
+    print(table(json.loads(SCORES.read_text())))
+    shown = {emulator: Run("paper", emulator, 1) for emulator in ("dynamic", "static")}
+    if all(is_finished(run.emulation(arguments.work)) for run in shown.values()):
+        work, run = arguments.work, shown["dynamic"]
+        emulations = {name: run.emulation(work) for name, run in shown.items()}
+        figure(emulations, run.truth(work), run.record(work))
 
 
 if __name__ == "__main__":

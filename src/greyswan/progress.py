@@ -15,7 +15,7 @@ log = logging.getLogger("greyswan")
 abandon = threading.Event()
 """While set, work in any thread stops when it next reports progress."""
 
-_SETTLING, _BETWEEN_LINES, _LONG = 2.0, 15.0, 3600.0  # Seconds.
+_SETTLING, _COMPILING, _BETWEEN_LINES, _LONG = 2.0, 15.0, 15.0, 3600.0  # Seconds.
 _DISPLAY_LOCK = threading.Lock()
 
 
@@ -40,6 +40,7 @@ class Progress:
         self.label, self.total, self.done, self._show = label, total, 0.0, show
         self._origin: tuple[float, float] | None = None
         self._lock, self._warned = threading.Lock(), False
+        self._cold = True
 
     def advance(self, amount: float) -> None:
         with self._lock:
@@ -51,6 +52,11 @@ class Progress:
             raise KeyboardInterrupt
         self.done, now = done, time.monotonic()
         began, before = self._origin = self._origin or (now, done)
+        if self._cold and done > before:
+            self._cold = False
+            if now - began < _COMPILING:  # The first piece of work says little of the pace.
+                self._origin = now, done
+                return
         if now - began < _SETTLING or not before < done < self.total:
             return
         left = (now - began) * (self.total - done) / (done - before)

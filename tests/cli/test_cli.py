@@ -126,3 +126,12 @@ def test_progress_is_plain_lines_with_the_time_left_at_this_runs_pace(monkeypatc
         now[0] += 36
         work.advance(1)
     assert "long work will take about 10.0 h" in caplog.text
+
+
+def test_compiling_at_the_start_does_not_count_toward_the_pace(monkeypatch, capsys):
+    now = [0.0]
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
+    with progress.track("work", 32) as work:
+        for now[0], done in ((0.0, 0), (9.0, 1), (12.0, 2)):
+            work.reach(done)
+    assert capsys.readouterr().err == "work: 6%, 90 s left\n"

@@ -90,7 +90,9 @@ def test_an_untrained_diffusion_keeps_a_steady_waves_amplitude_steady():
     modes = Modes(grid, Symmetries())
     spectra = grid.to_modal(np.random.default_rng(0).normal(size=(2000, 8, 8)))
     spectra[:, 0, 1] = ring(2000, 0.999)
-    diffusion = ModalDiffusion(modes, [Denoiser(modes, widths=(4,), depth=1)], steps=10)
+    diffusion = ModalDiffusion(
+        modes, [Denoiser(modes, widths=(4,), depth=1)], sampler="few-step", steps=10, last=0.1
+    )
     diffusion.measure(torch.tensor(spectra, dtype=torch.complex64))
     with torch.no_grad():
         sizes = diffusion.sample(Noise([np.random.default_rng(0)] * 500, "cpu")).abs()

@@ -11,7 +11,7 @@ def normal(count):
 
 @pytest.mark.parametrize(
     ("sampler", "steps"),
-    [("ancestral", 1000), ("few-step", 1), ("few-step", 7), ("few-step", 1000)],
+    [("ancestral", 1000), ("few-step", 1), ("few-step", 7), ("multistep", 7)],
 )
 def test_the_exact_model_of_a_gaussian_gives_its_tails_unclipped(sampler, steps):
     _, angles = subsequence(linear_schedule(), steps)
@@ -20,7 +20,9 @@ def test_the_exact_model_of_a_gaussian_gives_its_tails_unclipped(sampler, steps)
     assert float((samples.abs() > 3).float().mean()) == pytest.approx(0.0027, abs=0.0006)
 
 
-@pytest.mark.parametrize(("sampler", "steps"), [("ancestral", 1000), ("few-step", 200)])
+@pytest.mark.parametrize(
+    ("sampler", "steps"), [("ancestral", 1000), ("few-step", 200), ("multistep", 100)]
+)
 def test_the_exact_model_of_two_peaks_gives_both(sampler, steps):
     _, angles = subsequence(linear_schedule(), steps)
 

@@ -137,3 +137,10 @@ def test_sharing_an_untypical_records_climate_is_not_copying(second_run, short, 
     (found,) = greyswan.evaluate(weak_run, truth=truth, training=weak_record)["emulations"]
     assert found["novelty"]["median"] < 0.9 * found["novelty"]["truth"]["median"]
     assert "copying" not in found["verdict"]["beyond_the_record"]["reason"]
+
+
+def test_a_record_of_many_members_is_set_against_its_own_end(short, as_dataset, training):
+    fields = greyswan.open_record(training).vorticity[0].values.reshape(100, 20, 16, 16)
+    many = as_dataset(fields, dims=("member", "time", "y", "x"))
+    (found,) = greyswan.evaluate(short, training=many)["emulations"]
+    assert found["novelty"]["own_end"]["nearest"] > 0.2

@@ -159,7 +159,7 @@ def sample(
     extremes_only: ExtremesOnly = False,
     velocity: Velocity = False,
     sampler: Annotated[
-        str | None, Option(help="few-step or ancestral; by default the model's own.")
+        str | None, Option(help="few-step, multistep or ancestral; by default the model's own.")
     ] = None,
     steps: Annotated[
         int | None, Option(help="Network calls per sample; by default the model's own.")

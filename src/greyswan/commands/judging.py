@@ -23,7 +23,7 @@ from greyswan.stats.portrait import Portrait
 from greyswan.stats.return_periods import require_scorable
 from greyswan.stats.verdict import cannot_know, verdict
 
-_NOVELTY_SAMPLES = 256
+_NOVELTY_SAMPLES, _OWN_SAMPLES = 256, 16
 
 
 class Subject:
@@ -84,8 +84,7 @@ def _require_comparable(subjects: Sequence[Subject]) -> None:
         if theirs.grid != ours.grid:
             raise GreyswanError(
                 f"{name} is on a grid of {theirs.grid.shape} and {first} of {ours.grid.shape}, "
-                "and extremes "
-                "depend on the grid; give records of one grid (simulate has --observe)"
+                "and extremes depend on the grid; give records of one grid (simulate has --observe)"
             )
         if not math.isclose(theirs.spacing, ours.spacing, rel_tol=1e-3):
             raise GreyswanError(
@@ -108,8 +107,7 @@ def _novelty(
             searches[subject] = NearestSnapshot(known.grid, known.symmetries, samples)
     # The record's own end, against all but its last fifth, shows how near new states of its
     # climate come. The truth's cannot if the record is not typical of it.
-    late, seen = known.examples["vorticity"][-1], 0
-    own = NearestSnapshot(known.grid, known.symmetries, late[-max(1, len(late) // 8) :])
+    own, seen = NearestSnapshot(known.grid, known.symmetries, _last_tenth(training)), 0
     for _, _, given in reading.blocks(training.record):
         vorticity = complete(given)[0]["vorticity"]
         for search in searches.values():
@@ -124,6 +122,18 @@ def _novelty(
         else None
         for e in emulations
     ]
+
+
+def _last_tenth(training: Subject) -> np.ndarray:
+    """Vorticity at even intervals through the end of a record, with its members end to end."""
+    ends = np.cumsum([0, *reading.valid_lengths(training.record)])
+    fields = []
+    for place in np.unique(np.linspace(0.9 * ends[-1], ends[-1] - 1, _OWN_SAMPLES).astype(int)):
+        member = int(np.searchsorted(ends, place, side="right")) - 1
+        first = int(place - ends[member])
+        given = reading.read_fields(training.record, member, slice(first, first + 1))
+        fields.append(complete(given)[0]["vorticity"][0])
+    return np.array(fields)
 
 
 def _solver_of(references: Sequence[Subject]) -> artefacts.Replay | None:

@@ -35,7 +35,7 @@ def sample(
     spin_up: Whole | None = None,
     extremes_only: bool = False,
     velocity: bool = False,
-    sampler: Literal["few-step", "ancestral"] | None = None,
+    sampler: Literal["few-step", "multistep", "ancestral"] | None = None,
     steps: Annotated[int, Field(ge=1, le=1000)] | None = None,
     device: str = "auto",
     overwrite: bool = False,
@@ -50,7 +50,7 @@ def sample(
         spin_up: Snapshots that a dynamic emulator discards first; 200 by default.
         extremes_only: Keep series, summaries and the strongest events, but not every field.
         velocity: Store u and v beside vorticity. The paper's model always does.
-        sampler: By default `ancestral` for the paper's model and `few-step` for the others.
+        sampler: By default the model's own choice.
         steps: Network calls per sample; by default the model's own choice.
         overwrite: Replace an output that was made with other settings.
     """

@@ -18,7 +18,7 @@ def validation_error(model: Model, examples: Examples) -> float:
     each field's mean extreme. It is infinite if the run blows up.
     """
     grid, members = model.declaration.grid, range(_MEMBERS)
-    _, steps = model.emulator.use_sampler("few-step", None)
+    _, steps = model.emulator.use_sampler("few-step" if model.name == "paper" else None, None)
     source = EmulatorSource(model, seed=0, steps=steps)
     if source.is_dynamic:
         run = source.advance(source.start(members), members, 0, BURN_IN + 4 * _SNAPSHOTS)

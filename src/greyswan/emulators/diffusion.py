@@ -11,7 +11,6 @@ from greyswan.emulators.emulator import Noise
 from greyswan.emulators.modes import Modes, fixed_once_trained, power
 from greyswan.emulators.samplers import SAMPLERS
 
-_LAST_LEVEL = 0.1  # Of the span: the noise that the last step removes.
 _LEAST_RING = 0.2  # A smaller r⁴ is within the sampling error of a Gaussian mode's.
 _DROWNED = 2.0  # The noise, in deviations of the modes that a coarse grid lacks, that hides them.
 
@@ -82,7 +81,8 @@ class ModalDiffusion(nn.Module):
 
     Args:
         denoisers: One on the whole grid, which may follow one on a coarser grid.
-        steps: The default number of sampling steps.
+        sampler: The default one, which takes `steps` steps.
+        last: The level of the noise that the last step removes.
 
     Attributes:
         handover: The level below which a second denoiser takes over.
@@ -94,9 +94,11 @@ class ModalDiffusion(nn.Module):
     span: Tensor
     handover: Tensor
 
-    def __init__(self, modes: Modes, denoisers: Sequence[Denoiser], *, steps: int) -> None:
+    def __init__(
+        self, modes: Modes, denoisers: Sequence[Denoiser], *, sampler: str, steps: int, last: float
+    ) -> None:
         super().__init__()
-        self.modes, self.sampler, self.steps = modes, "few-step", steps
+        self.modes, self.sampler, self.steps, self.last = modes, sampler, steps, last
         self.denoisers = nn.ModuleList(denoisers)
         shape = modes.grid.modal_shape
         self.register_buffer("mean", torch.zeros(shape, dtype=torch.complex64))
@@ -154,7 +156,7 @@ class ModalDiffusion(nn.Module):
 
     @fixed_once_trained
     def _path(self, steps: int) -> tuple[Tensor, list[tuple[Denoiser, _Level]]]:
-        levels = torch.linspace(1, _LAST_LEVEL, steps, device=self.mean.device)
+        levels = torch.linspace(1, self.last, steps, device=self.mean.device)
         angles = torch.cat([self._angles(levels), torch.zeros_like(self.deviation)[None]])
         parts = (levels < self.handover).int().tolist()
         return angles, [

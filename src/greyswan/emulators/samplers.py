@@ -2,11 +2,12 @@
 
 Data z of unit variance and noise ε are mixed by an angle, y = cos θ·z + sin θ·ε, so θ = π/2 is
 pure noise and θ = 0 is clean. A model estimates the slope dy/dθ = cos θ·ε − sin θ·z. Angles may
-differ between Fourier modes. Each sampler goes from angles[0] to angles[-1] with one call of the
+differ between Fourier modes. Each sampler goes from angles[0] to a last angle of 0, with one call of the
 model per step, and nothing is ever clipped.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -17,21 +18,32 @@ Slope = Callable[[Tensor, int], Tensor]
 """The model's estimate, given y and the number of the step."""
 
 
-def few_step(slope: Slope, angles: Tensor, noise: Callable[[], Tensor]) -> Tensor:
-    """Follow the probability flow twice as far as the step, in log tan θ, and add noise to return.
+def few_step(
+    slope: Slope,
+    angles: Tensor,
+    noise: Callable[[], Tensor],
+    *,
+    reach: float = 2,
+    memory: float = 0,
+) -> Tensor:
+    """Follow the probability flow `reach` times as far as the step, and add noise to return.
 
-    The slope of Gaussian data is zero, so its variance comes out right however few the steps.
-    Fresh noise lets each step repair the last, which keeps the variance of real data too.
+    Distance is in log tan θ. The slope of Gaussian data is zero, so its variance comes out right
+    however few the steps. Fresh noise lets each step repair the last.
+
+    Args:
+        memory: The share of the slope's last change that is expected again. For even steps, ½
+            makes the method one of second order (Adams-Bashforth).
     """
-    y, tangents = noise(), angles.sin() / angles.cos().clamp(min=1e-6)
-    for step in range(len(angles) - 1):
+    y, tangents, last = noise(), angles.sin() / angles.cos().clamp(min=1e-6), None
+    for step in range(len(angles) - 2):
         here, following = tangents[step : step + 2]
-        beyond = following**2 / here
-        y = y + (beyond.atan() - angles[step]) * slope(y, step)
-        if step + 2 < len(angles):
-            kept = ((1 + beyond**2) / (1 + following**2)).clamp(max=1)
-            y = kept.sqrt() * y + (1 - kept).sqrt() * noise()
-    return y
+        beyond, present = here * (following / here) ** reach, slope(y, step)
+        expected = present if last is None else present + memory * (present - last)
+        y, last = y + (beyond.atan() - angles[step]) * expected, present
+        kept = ((1 + beyond**2) / (1 + following**2)).clamp(max=1)
+        y = kept.sqrt() * y + (1 - kept).sqrt() * noise()
+    return y - angles[-2] * slope(y, len(angles) - 2)
 
 
 def ancestral(slope: Slope, angles: Tensor, noise: Callable[[], Tensor]) -> Tensor:
@@ -46,7 +58,11 @@ def ancestral(slope: Slope, angles: Tensor, noise: Callable[[], Tensor]) -> Tens
     return y
 
 
-SAMPLERS = {"few-step": few_step, "ancestral": ancestral}
+SAMPLERS: dict[str, Callable[[Slope, Tensor, Callable[[], Tensor]], Tensor]] = {
+    "few-step": few_step,
+    "multistep": partial(few_step, reach=1.25, memory=0.5),
+    "ancestral": ancestral,
+}
 
 
 def linear_schedule(length: int = 1000) -> Tensor:

@@ -12,7 +12,7 @@ from greyswan.emulators.spectral import SpectralEmulator
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 
-_DEFAULT_STEPS = 12_000
+_DEFAULT_STEPS = 10_000
 _COARSE_SHARE = 0.75
 
 
@@ -31,10 +31,12 @@ class CompactStatic(SpectralEmulator):
         denoisers = [Denoiser(coarse, widths=widths, depth=2)]
         if coarse.grid != grid:
             denoisers.append(Denoiser(self.modes, widths=(width // 2, width * 3 // 4), depth=1))
-        self.diffusion = ModalDiffusion(self.modes, denoisers, steps=10)
+        self.diffusion = ModalDiffusion(
+            self.modes, denoisers, sampler="multistep", steps=8, last=0.25
+        )
 
     def default_steps(self, snapshots: int) -> int:
-        return min(_DEFAULT_STEPS, 6 * snapshots)
+        return min(_DEFAULT_STEPS, 5 * snapshots)
 
     def phases(self) -> list[Phase]:
         diffusion = self.diffusion

@@ -31,7 +31,9 @@ class SteppingEmulator(SpectralEmulator):
     def __init__(self, grid: Grid, symmetries: Symmetries, kind: str, width: int) -> None:
         super().__init__(grid, symmetries, kind, width)
         denoiser = Denoiser(self.modes, widths=(width * 3 // 4,), depth=1, context=5)
-        self.diffusion = ModalDiffusion(self.modes, [denoiser], steps=3)
+        self.diffusion = ModalDiffusion(
+            self.modes, [denoiser], sampler="few-step", steps=3, last=0.1
+        )
         self.restoring = Restoring(self.modes)
         self.register_buffer("miss", torch.zeros(()))
         self.register_buffer("size", torch.ones(grid.modal_shape))

@@ -74,7 +74,7 @@ class EmulatorSource:
                 frames.append(emulator.decode(present))
             state["state"], fields = present.cpu().numpy(), torch.stack(frames, dim=1)
         else:
-            size = 2 * self.batch
+            size = 4 * self.batch
             batches = [
                 Noise(generators * min(size, count - done), emulator.device)
                 for done in range(0, count, size)

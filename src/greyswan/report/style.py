@@ -54,12 +54,12 @@ def logarithmic(axes: Axes, which: str) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
-def legend(figure: Figure) -> None:
+def legend(figure: Figure, columns: int = 5) -> None:
     """One legend above the panels, with each label once."""
     lines = {
         str(line.get_gid()): line for axes in figure.axes for line in axes.lines if line.get_gid()
     }
-    figure.legend(lines.values(), lines, loc="outside upper center", ncols=min(len(lines), 5))
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=min(len(lines), columns))
 
 
 def short(name: str) -> str:

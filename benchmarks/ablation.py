@@ -23,7 +23,7 @@ VARIANTS = [
     ("paper", "compact", COMPACT, nullcontext()),
     ("paper", "no restoring term", COMPACT, patch.object(restoring, "_STRENGTH", 0)),
     ("jets", "compact", COMPACT, nullcontext()),
-    ("jets", "no restoring term", COMPACT, patch.object(restoring, "_STRENGTH", 0)),
+    ("jets", "one training step", COMPACT | {"steps": 1}, nullcontext()),
     ("jets", "straight paths", COMPACT, patch.object(forecaster, "bend", lambda shift: shift)),
     ("observed", "hybrid, no hidden modes", HYBRID, patch.object(identification, "_FINEST", 0)),
 ]

@@ -59,8 +59,8 @@ def truth(shared):
 @pytest.fixture(scope="session")
 def models(shared, training):
     return {
-        kind: greyswan.train(training, shared / kind, kind=kind, steps=1500, width=16)
-        for kind in ("static", "dynamic")
+        kind: greyswan.train(training, shared / kind, kind=kind, steps=steps, width=16)
+        for kind, steps in (("static", 1000), ("dynamic", 600))
     }
 
 

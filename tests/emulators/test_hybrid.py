@@ -30,7 +30,7 @@ def record(shared):
 
 @pytest.fixture(scope="module")
 def hybrid(shared, record):
-    return greyswan.train(record, shared / "hybrid", model="hybrid")
+    return greyswan.train(shared / "other-flow.zarr", shared / "hybrid", model="hybrid")
 
 
 def test_it_finds_the_equation_and_nothing_else(hybrid):
@@ -68,7 +68,7 @@ def test_diffusion_takes_over_what_no_equation_explains(record, tmp_path):
     data = record.isel(time=slice(47))  # Too short a run for hidden modes.
     data = xr.concat([data, record.isel(time=slice(100, 147))], "time", data_vars="minimal")
     noise = np.random.default_rng(0).normal(size=data.vorticity.shape).astype(np.float32)
-    data = data.assign(vorticity=data.vorticity + 0.2 * data.vorticity.std() * noise)
+    data = data.assign(vorticity=data.vorticity + 0.2 * float(data.vorticity.std()) * noise)
     model = greyswan.train(data, tmp_path / "m", model="hybrid", steps=20, width=8)
     assert findings(model)["departure_network"]
     emulated = greyswan.sample(model, tmp_path / "e", members=2, snapshots=100)

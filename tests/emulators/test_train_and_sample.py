@@ -11,6 +11,7 @@ import greyswan
 from greyswan import GreyswanError
 from greyswan.commands.selection import validation_error
 from greyswan.commands.train import read_examples
+from greyswan.emulators import stepping
 from greyswan.emulators import training as training_loop
 from greyswan.emulators.paper import PaperEmulator
 from greyswan.emulators.saved import Model
@@ -52,19 +53,16 @@ def judged(model, out, training, truth, snapshots):
 
 
 def test_a_briefly_trained_dynamic_emulator_has_the_flows_tails(models, training, truth, tmp_path):
-    assert judged(models["dynamic"], tmp_path / "a", training, truth, 1000) < 0.08
+    assert judged(models["dynamic"], tmp_path / "a", training, truth, 1000) < 0.05
 
 
-def test_a_static_emulator_starts_with_the_spectrum_and_learns_the_tails(training, truth, tmp_path):
+def test_a_static_emulator_starts_with_the_spectrum_and_learns_the_tails(
+    models, training, truth, tmp_path
+):
+    untrained = greyswan.train(training, tmp_path / "m", steps=1, width=16)
     gaussian, trained = (
-        judged(
-            greyswan.train(training, tmp_path / f"m{steps}", steps=steps, width=16),
-            tmp_path / str(steps),
-            training,
-            truth,
-            256,
-        )
-        for steps in (1, 1500)
+        judged(model, tmp_path / f"{model.name}.zarr", training, truth, 256)
+        for model in (untrained, models["static"])
     )
     assert trained < 0.75 * gaussian
 
@@ -73,15 +71,17 @@ def test_the_networks_learn_what_linear_and_gaussian_models_cannot(models, train
     static, dynamic = (
         tomllib.loads((models[kind] / "model.toml").read_text())["training"] for kind in KINDS
     )
-    # Both losses are scaled so that a network of zeros scores about 1.
+    # A network of zeros scores about 1.
     assert min(static["denoiser"]["validation_loss"]) < 0.95
-    assert min(dynamic["forecast"]["validation_loss"]) < 0.6
+    assert (
+        dynamic["forecast"]["validation_loss"][-1] < 0.5 * dynamic["forecast"]["validation_loss"][0]
+    )
     greyswan.sample(models["dynamic"], tmp_path / "a", members=1, snapshots=5)
     skill = greyswan.evaluate(
         tmp_path / "a", training=training, forecast=True, report=tmp_path / "r.html"
     )
     error = skill["emulations"][0]["forecast"]["error"]
-    assert error[0] < 0.05 < error[-1]
+    assert error[0] < 0.02 < error[-1]
 
 
 def test_a_rollout_carries_on_from_a_given_record(models, training, tmp_path):
@@ -96,12 +96,16 @@ def test_a_rollout_carries_on_from_a_given_record(models, training, tmp_path):
     ("model", "kind", "calls"),
     [
         ("compact", "static", 10),
-        ("compact", "dynamic", 19),
-        ("compact", "dynamic", 20),
+        ("compact", "dynamic", 11),
+        ("compact", "dynamic", 12),
+        ("compact", "dynamic", 15),
+        ("hybrid", "dynamic", 10),
         ("paper", "dynamic", 10),
     ],
 )
 def test_training_resumes_to_identical_weights(training, tmp_path, monkeypatch, model, kind, calls):
+    monkeypatch.setattr(stepping, "GAUSSIAN_BELOW", 0)  # So that every phase is trained.
+    training = greyswan.open_record(training).isel(time=slice(200))
     options = {**TINY, "model": model, "kind": kind}
     unbroken = weights(greyswan.train(training, tmp_path / "a", **options))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -54,10 +54,10 @@ def train(
             By default static, unless the model is `hybrid`.
         model: `compact` trains in minutes on a CPU; `paper` is that of Jakhar et al. (2025);
             `hybrid` learns an equation from a library of terms, and prints it.
-        minutes: Train for this long. The result then depends on the machine's speed.
+        minutes: Train for up to this long. The result then depends on the machine's speed.
         epochs: Train for this many passes over the record.
-        steps: Train for this many batches. With no budget, `compact` takes up to 20,000 steps
-            and `paper` 800 epochs.
+        steps: Train for this many batches. With no budget, `paper` takes 800 epochs and the
+            others up to 10,000 steps.
         best_of: Train this many seeds, each with the whole budget, and keep the one whose
             samples best match the held-out stretch. The paper takes 4.
         width: Channels at the network's first level.

@@ -20,6 +20,7 @@ from greyswan.emulators.warp import prefilter, warp
 _STAGES = 2
 _CLEAN_SHARE = 0.3  # The first part of training sees true snapshots only.
 _COHERENT = 0.9  # The correlation between snapshots from which a mode counts as a wave.
+_WORTH_MOVING = 0.9  # The share of the error that a move may leave, to be started from.
 _SEARCHED, _FITTED = 16, 256  # Pairs that choose the displacement's size, and start the rest.
 
 
@@ -100,8 +101,9 @@ class Forecaster(nn.Module):
         self.turn = factor.angle() * (factor.abs() > _COHERENT)
         one_cell = 1 / modes.size(modes.velocity * self.size).max()
         sizes = np.geomspace(0.01, 3, 12)
-        best = min((cells * one_cell for cells in (0, *sizes, *-sizes)), key=error)
-        self.reach = min((share * best for share in np.geomspace(0.75, 1.33, 7)), key=error)
+        best = min((cells * one_cell for cells in (*sizes, *-sizes)), key=error)
+        best = min((share * best for share in np.geomspace(0.75, 1.33, 7)), key=error)
+        self.reach = best * (error(best) < _WORTH_MOVING * error(0 * best))
         for _ in range(3):
             expected = self.in_batches(some[:, 0])
             factor, left = self._regress(expected, some[:, 1])

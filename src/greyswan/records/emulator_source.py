@@ -60,7 +60,7 @@ class EmulatorSource:
             .numpy()
         }
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def advance(self, state: Arrays, members: range, first: int, count: int) -> Fields:
         emulator = self.emulator
         generators = [

@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from greyswan.commands.simulate import simulate
     from greyswan.commands.train import train
     from greyswan.records.reading import open_record
+    from greyswan.studies.collapse import collapse
     from greyswan.studies.demo import demo
     from greyswan.studies.study import study
 
 __all__ = [
     "GreyswanError",
     "animate",
+    "collapse",
     "convert",
     "dataset",
     "demo",
@@ -31,7 +33,12 @@ __all__ = [
     "train",
 ]
 
-_ELSEWHERE = {"demo": "studies.demo", "open_record": "records.reading", "study": "studies.study"}
+_ELSEWHERE = {
+    "collapse": "studies.collapse",
+    "demo": "studies.demo",
+    "open_record": "records.reading",
+    "study": "studies.study",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,13 @@ import typer
 from typer import Argument, Option
 
 import greyswan
-from greyswan.cli.text import describe_evaluation, describe_record, describe_study, describe_tasks
+from greyswan.cli.text import (
+    describe_collapse,
+    describe_evaluation,
+    describe_record,
+    describe_study,
+    describe_tasks,
+)
 
 app = typer.Typer(
     help="How rare is an extreme that a short record has never seen, and can an emulator tell?",
@@ -33,6 +39,16 @@ Velocity = Annotated[bool, Option("--velocity", help="Store u and v beside vorti
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace an output made with other settings.")
 ]
+Kind = Annotated[str | None, Option(help="static or dynamic; static unless hybrid.")]
+Model = Annotated[str | None, Option(help="compact (the default), hybrid or paper.")]
+Minutes = Annotated[float | None, Option(help="Train for up to this long.")]
+Epochs = Annotated[float | None, Option(help="Or for this many passes over the record.")]
+Steps = Annotated[int | None, Option(help="Or for this many batches.")]
+BestOf = Annotated[
+    int | None, Option(help="Train this many seeds, and keep the best on held-out data.")
+]
+Width = Annotated[int | None, Option(help="Sets the networks' channels; 32 by default.")]
+LearningRate = Annotated[float | None, Option(help="Its peak; by default the model's own.")]
 Json = Annotated[bool, Option("--json", help="Print the numbers as one JSON object.")]
 
 
@@ -121,21 +137,15 @@ def convert(
 def train(
     data: Data,
     out: Annotated[Path, Argument(metavar="MODEL", help="The model folder to write.")],
-    kind: Annotated[str | None, Option(help="static or dynamic; static unless hybrid.")] = None,
-    model: Annotated[str | None, Option(help="compact (the default), hybrid or paper.")] = None,
-    minutes: Annotated[float | None, Option(help="Train for this long.")] = None,
-    epochs: Annotated[float | None, Option(help="Or for this many passes over the record.")] = None,
-    steps: Annotated[int | None, Option(help="Or for this many batches.")] = None,
+    kind: Kind = None,
+    model: Model = None,
+    minutes: Minutes = None,
+    epochs: Epochs = None,
+    steps: Steps = None,
     seed: Seed = None,
-    best_of: Annotated[
-        int | None, Option(help="Train this many seeds, and keep the best on held-out data.")
-    ] = None,
-    width: Annotated[
-        int | None, Option(help="Channels at the network's first level; 32 by default.")
-    ] = None,
-    learning_rate: Annotated[
-        float | None, Option(help="Its peak; by default the model's own.")
-    ] = None,
+    best_of: BestOf = None,
+    width: Width = None,
+    learning_rate: LearningRate = None,
     device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -202,6 +212,41 @@ def evaluate(
         forecast=forecast,
     )
     print(json.dumps(numbers) if as_json else describe_evaluation(numbers, report))
+
+
+@app.command()
+def collapse(
+    data: Data,
+    out: Annotated[Path, Argument(help="The folder for its models, samples and report.")],
+    strategy: Annotated[
+        str | None,
+        Option(
+            help="all-gen (the default), last-gen, real-share, verified, corrected or fresh; "
+            "or several, with commas."
+        ),
+    ] = None,
+    generations: Annotated[int | None, Option(help="10 by default.")] = None,
+    truth: Annotated[Path | None, Option(help="A long run to score the tails against.")] = None,
+    return_period: Annotated[int | None, Option(help="Of the tail error; 100 by default.")] = None,
+    real_share: Annotated[float | None, Option(help="For real-share; 0.5 by default.")] = None,
+    kind: Kind = None,
+    model: Model = None,
+    minutes: Minutes = None,
+    epochs: Epochs = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    best_of: BestOf = None,
+    width: Width = None,
+    learning_rate: LearningRate = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Retrain an emulator on its own output, and measure how it decays."""
+    options = _given(locals())
+    del options["as_json"]
+    numbers = greyswan.collapse(**options)
+    print(json.dumps(numbers) if as_json else describe_collapse(numbers, out))
 
 
 @app.command()

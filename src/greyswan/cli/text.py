@@ -67,5 +67,16 @@ def describe_study(numbers: dict[str, Any], out: Path) -> str:
     return "\n".join([*lines, f"Report: {out / 'report.html'}", f"Figures: {out / 'figures.pdf'}"])
 
 
+def describe_collapse(numbers: dict[str, Any], out: Path) -> str:
+    lines = []
+    for name, chain in numbers["strategies"].items():
+        end, last = chain["collapse"], chain["generations"][-1]
+        fate = f"collapses at generation {end['generation']} ({end['cause']})" if end else None
+        lines.append(f"{name}: {fate or 'no collapse'}")
+        if last["drift"]:
+            lines[-1] += f"; tails drift {last['drift']['tails']:.1%} by {last['name']}"
+    return "\n".join([*lines, f"Report: {out / 'report.html'}"])
+
+
 def _paragraph(text: str) -> str:
     return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="      ")

@@ -2,7 +2,6 @@
 
 import json
 import math
-import tomllib
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,8 +10,6 @@ import numpy as np
 
 from greyswan.errors import GreyswanError
 from greyswan.flow.diagnostics import complete
-from greyswan.flow.kernel import KernelSolver
-from greyswan.flow.presets import Flow
 from greyswan.records import reading, replaying
 from greyswan.records.copying import open_summarised
 from greyswan.records.portraying import portray
@@ -51,7 +48,7 @@ def judge(
     forecast: bool = False,
 ) -> Numbers:
     references = [subject for subject in (truth, training) if subject]
-    _require_comparable([*references, *emulations])
+    require_comparable([*references, *emulations])
     for reference in references:
         if not reference.portrait.survives or not reference.portrait.sigma["vorticity"]:
             raise GreyswanError(
@@ -63,7 +60,7 @@ def judge(
             require_scorable(subject.name, period, role, sizes["member"], sizes["time"])
     portraits = [subject.portrait if subject else None for subject in (truth, training)]
     described = [comparison.describe(portrait) if portrait else None for portrait in portraits]
-    replay, results = _solver_of(references), []
+    replay, results = _replay_by(references), []
     for emulation, novelty in zip(emulations, _novelty(emulations, truth, training), strict=True):
         found = comparison.compare(emulation.portrait, *portraits, period=period, replay=replay)
         found["novelty"] = novelty
@@ -78,7 +75,7 @@ def for_json(numbers: Any) -> Any:
     return json.loads(json.dumps(numbers), parse_constant=lambda name: None)
 
 
-def _require_comparable(subjects: Sequence[Subject]) -> None:
+def require_comparable(subjects: Sequence[Subject]) -> None:
     (first, ours), *others = ((s.name, reading.declaration_of(s.record)) for s in subjects)
     for name, theirs in others:
         if theirs.grid != ours.grid:
@@ -136,20 +133,9 @@ def _last_tenth(training: Subject) -> np.ndarray:
     return np.array(fields)
 
 
-def _solver_of(references: Sequence[Subject]) -> artefacts.Replay | None:
-    """The solver of the references' flow, if they name one and hold all of its modes."""
-    if not references or "flow" not in references[0].record.attrs:
-        return None
-    problem = Flow.of(tomllib.loads(references[0].record.attrs["flow"])).problem
-    grid = references[0].portrait.grid
-    if problem.grid != grid or not 16 <= grid.nx <= 512:
-        return None
-    solver = KernelSolver(problem, grid)
-
-    def replay(vorticity: np.ndarray, snapshots: int) -> np.ndarray:
-        return solver.advance(solver.start(grid.to_modal(vorticity)[None]), snapshots)[0, -1]
-
-    return replay
+def _replay_by(references: Sequence[Subject]) -> artefacts.Replay | None:
+    run = replaying.solver_of(references[0].record) if references else None
+    return None if run is None else lambda vorticity, snapshots: run(vorticity, snapshots)[-1]
 
 
 def _forecast(

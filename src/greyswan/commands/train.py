@@ -68,7 +68,7 @@ def train(
         raise GreyswanError(
             "--minutes, --epochs and --steps are ways to set one budget; give one of them"
         )
-    kind = kind or ("dynamic" if model == "hybrid" else "static")
+    kind = kind_of(model, kind)
     record, hardware = reading.open_record(data), choose_device(device)
     declared = reading.declaration_of(record)
     if kind == "dynamic" and not declared.sequential:
@@ -140,6 +140,10 @@ def train(
     return Path(out)
 
 
+def kind_of(model: str, kind: Literal["static", "dynamic"] | None) -> Literal["static", "dynamic"]:
+    return kind or ("dynamic" if model == "hybrid" else "static")
+
+
 def budget_for(
     emulator: Emulator,
     snapshots: int,
@@ -172,9 +176,7 @@ def read_examples(record: xr.Dataset) -> tuple[Examples, dict[str, float]]:
             f"{name} has {count:,} snapshots and training holds {most:,} on this grid; "
             "give part of it"
         )
-    follows = np.isclose(
-        np.diff(reading.times(record), prepend=-np.inf), declared.spacing, rtol=0.01, atol=0
-    )
+    follows = reading.follows(record)
     examples = Examples(
         torch.empty(count, *grid.modal_shape, dtype=torch.complex64), np.empty(count, bool)
     )

@@ -2,8 +2,8 @@
 
 Data z of unit variance and noise ε are mixed by an angle, y = cos θ·z + sin θ·ε, so θ = π/2 is
 pure noise and θ = 0 is clean. A model estimates the slope dy/dθ = cos θ·ε − sin θ·z. Angles may
-differ between Fourier modes. Each sampler goes from angles[0] to a last angle of 0, with one call of the
-model per step, and nothing is ever clipped.
+differ between Fourier modes. Each sampler goes from angles[0] to a last angle of 0, with
+one call of the model per step, and nothing is ever clipped.
 """
 
 from collections.abc import Callable

@@ -117,6 +117,12 @@ def times(record: xr.Dataset) -> np.ndarray:
     return record["time"].values.astype(float)
 
 
+def follows(record: xr.Dataset) -> np.ndarray:
+    """Whether each snapshot comes one spacing after the one before it."""
+    gaps = np.diff(times(record), prepend=-np.inf)
+    return np.isclose(gaps, declaration_of(record).spacing, rtol=0.01, atol=0)
+
+
 def valid_lengths(record: xr.Dataset) -> np.ndarray:
     """How many snapshots of each member may be used: all of them, unless it was lost."""
     lengths = np.full(record.sizes.get("member", 1), record.sizes["time"])

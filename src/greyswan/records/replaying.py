@@ -1,6 +1,7 @@
 """Going through a record's fields again, by reading them or by repeating the run that made them."""
 
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ import xarray as xr
 
 from greyswan.errors import GreyswanError
 from greyswan.flow.diagnostics import FIELDS, Fields
+from greyswan.flow.kernel import KernelSolver
 from greyswan.flow.presets import Flow
 from greyswan.outputs import SETTINGS, DeadEndError, Settings, is_finished, read_toml
 from greyswan.records import reading
@@ -54,6 +56,25 @@ def model_of(record: xr.Dataset) -> Any:
         )
     model.emulator.use_sampler(settings["sampler"], settings["steps"])
     return model
+
+
+def solver_of(record: xr.Dataset) -> Callable[[np.ndarray, int], np.ndarray] | None:
+    """What runs a vorticity field on by so many snapshots, giving each of them.
+
+    None unless the record names its flow and holds all of its modes.
+    """
+    if "flow" not in record.attrs:
+        return None
+    problem = Flow.of(tomllib.loads(record.attrs["flow"])).problem
+    grid = reading.declaration_of(record).grid
+    if problem.grid != grid or not 16 <= grid.nx <= 512:
+        return None
+    solver = KernelSolver(problem, grid)
+
+    def run(vorticity: np.ndarray, snapshots: int) -> np.ndarray:
+        return solver.advance(solver.start(grid.to_modal(vorticity)[None]), snapshots)[0]
+
+    return run
 
 
 @contextmanager

@@ -25,13 +25,18 @@ class Actor:
 
 class Cast:
     def __init__(
-        self, emulations: Sequence[Portrait], truth: Portrait | None, training: Portrait | None
+        self,
+        emulations: Sequence[Portrait],
+        truth: Portrait | None,
+        training: Portrait | None,
+        *,
+        colours: Sequence[str] = style.EMULATIONS,
     ) -> None:
         self.truth = Actor(truth, "truth", style.TRUTH) if truth else None
         self.training = Actor(training, "training record", style.TRAINING) if training else None
         self.emulations = [
             Actor(record, style.short(record.name), colour)
-            for record, colour in zip(emulations, cycle(style.EMULATIONS))
+            for record, colour in zip(emulations, cycle(colours))
         ]
         self.all = [actor for actor in (self.truth, self.training, *self.emulations) if actor]
         # Only these have means, spectra and events. The first is the reference for the rest.

@@ -106,7 +106,7 @@ def compare(
         "anomaly_tail_error": anomalies,
         "against_training": against_training,
         "beyond_record": _beyond(emulation, training, truth) if training else None,
-        "climate_error": _climate_error(emulation, reference)
+        "climate_error": climate_error(emulation, reference)
         if reference and emulation.survives
         else None,
         "events": [
@@ -155,7 +155,7 @@ def _beyond(emulation: Portrait, training: Portrait, truth: Portrait | None) -> 
     return tails
 
 
-def _climate_error(emulation: Portrait, reference: Portrait) -> Numbers:
+def climate_error(emulation: Portrait, reference: Portrait) -> Numbers:
     top = max(1, int(SPECTRUM_SHARE * min(emulation.grid.highest) + 0.5))
     ratio = emulation.relative_spectrum(reference)[:top]
     # A flow may have no u or no v at all, so both are measured against the stronger.

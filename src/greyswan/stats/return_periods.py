@@ -64,6 +64,11 @@ def can_score(period: float, role: str, lengths: Sequence[int]) -> bool:
     return sum(lengths) >= NEEDS[role] * period
 
 
+def size_to_score(period: int, kind: str) -> tuple[int, int]:
+    """The members and snapshots of a small emulation that `can_score`."""
+    return 16, -(-NEEDS[kind] * period // 16)
+
+
 def require_scorable(name: str, period: int, role: str, members: int, snapshots: int) -> None:
     if not can_score(period, role, [snapshots] * members):
         raise GreyswanError(

@@ -1,0 +1,193 @@
+"""`collapse`: retrain an emulator on its own output, again and again."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import xarray as xr
+from pydantic import Field
+
+from greyswan.commands.arguments import Count, Location, Positive, Whole, checked
+from greyswan.commands.judging import Subject, for_json, judge, require_comparable
+from greyswan.commands.sample import sample
+from greyswan.commands.train import FEWEST_SNAPSHOTS, kind_of, train
+from greyswan.emulators.examples import held_out_from
+from greyswan.emulators.saved import build
+from greyswan.outputs import DeadEndError
+from greyswan.progress import log
+from greyswan.records import reading
+from greyswan.report import page
+from greyswan.report.collapse_figures import write_collapse
+from greyswan.stats.collapse import collapse_of, drift
+from greyswan.stats.comparison import Numbers
+from greyswan.stats.return_periods import require_scorable, size_to_score, tail_error
+from greyswan.studies import pooling, strategies
+from greyswan.studies.strategies import Rule
+
+
+@checked
+def collapse(
+    data: reading.Data,
+    out: Location,
+    *,
+    strategy: str | Rule | Sequence[str | Rule] = "all-gen",
+    generations: Annotated[int, Field(ge=1, le=100)] = 10,
+    truth: reading.Data | None = None,
+    return_period: Annotated[int, Field(ge=2)] = 100,
+    real_share: Annotated[float, Field(gt=0, lt=1)] = 0.5,
+    kind: Literal["static", "dynamic"] | None = None,
+    model: Literal["compact", "paper", "hybrid"] = "compact",
+    minutes: Positive | None = None,
+    epochs: Positive | None = None,
+    steps: Count | None = None,
+    seed: Whole = 0,
+    best_of: Annotated[int, Field(ge=1, le=64)] = 1,
+    width: Annotated[int, Field(ge=4, le=512)] = 32,
+    learning_rate: Positive | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> Numbers:
+    """Train, sample a set as long as the record, retrain from scratch, and repeat.
+
+    Finished generations are kept in the folder `out`, so a run can be interrupted, or repeated
+    with more generations or strategies. The options from `kind` on are those of `train`. With no
+    budget, every generation gets the steps that the real record would.
+
+    Args:
+        strategy: One or more of `all-gen`, `last-gen`, `real-share`, `verified`, `corrected` and
+            `fresh`, or a function `rule(real, samples)` that returns what to train on next.
+        truth: A long run of the real system, to score each generation's tails against.
+        return_period: At which tails are compared. Each generation is sampled enough for it.
+        real_share: The share of real snapshots under `real-share`.
+
+    Returns:
+        The numbers of `out/report.html`. `generations` is that of the first strategy.
+    """
+    folder, kind, record = Path(out), kind_of(model, kind), reading.open_record(data)
+    reading.require_fields(record, "collapse")
+    rules = _rules(strategy, record, kind, real_share)
+    page.require_replaceable(folder / "report.html", "report.json")
+    real, reference = Subject(data), None if truth is None else Subject(truth)
+    if reference:
+        require_comparable([real, reference])
+        sizes = reference.record.sizes
+        require_scorable(reference.name, return_period, "truth", sizes["member"], sizes["time"])
+    if minutes is epochs is steps is None:
+        emulator = build(model, kind, reading.declaration_of(record), width=width)
+        steps = emulator.default_steps(held_out_from(real.portrait.snapshots))
+    options = {"kind": kind, "model": model, "minutes": minutes, "epochs": epochs, "steps": steps}
+    options |= {"best_of": best_of, "width": width, "learning_rate": learning_rate}
+    both = {"device": device, "overwrite": overwrite}
+    lineage = _Lineage(folder, record, return_period, seed, options | both, both)
+
+    chains, portraits = {}, {}
+    for name, rule in rules.items():
+        made, stopped = [], None
+        try:
+            for generation in lineage.follow(name, rule, generations):
+                made.append(generation)
+        except DeadEndError as error:
+            if not made:
+                raise
+            stopped = f"generation {len(made) + 1} was not trained: {error}"
+            log.warning("%s: %s", name, stopped)
+        subjects = [subject for subject, _ in made]
+        judged = judge(subjects, reference, real, period=return_period)
+        portraits[name] = [subject.portrait for subject in subjects]
+        found = [
+            {**numbers, **notes, **_beside(subject, subjects[0], real, return_period)}
+            for numbers, (subject, notes) in zip(judged["emulations"], made, strict=True)
+        ]
+        chains[name] = {"generations": found, "collapse": collapse_of(found), "stopped": stopped}
+    numbers = for_json(
+        {
+            "generations": next(iter(chains.values()))["generations"],
+            "strategies": chains,
+            "return_period": return_period,
+            **{key: judged[key] for key in ("truth", "training")},
+        }
+    )
+    true = reference.portrait if reference else None
+    write_collapse(folder, numbers, portraits, real.portrait, true)
+    return numbers
+
+
+@dataclass(frozen=True)
+class _Lineage:
+    """Makes generations. The first is trained on the record alone, so all strategies share it."""
+
+    folder: Path
+    record: xr.Dataset
+    period: int
+    seed: int
+    training: dict[str, Any]
+    sampling: dict[str, Any]
+
+    def follow(self, name: str, rule: Rule, count: int) -> Iterator[tuple[Subject, Numbers]]:
+        real = data = pooling.flatten(self.record, 0)
+        samples: list[xr.Dataset] = []
+        for number in range(1, count + 1):
+            log.info("%s: generation %d of %d", name, number, count)
+            place = self.folder / (name if number > 1 else "") / f"gen-{number}"
+            drawn, scored = self._make(data, place, number, real.sizes["time"])
+            subject = Subject(scored)
+            subject.name = f"generation {number}"
+            sources = np.unique(data["generation"]).astype(int).tolist()
+            sizes = {"training_snapshots": data.sizes["time"], "sources": sources}
+            yield subject, {"generation": number, **sizes}
+            if number < count:
+                if not reading.valid_lengths(drawn).any():
+                    raise DeadEndError("the generation before it lost its whole rollout")
+                samples.append(pooling.flatten(drawn, number))
+                data = _next_set(rule, real, samples)
+
+    def _make(
+        self, data: xr.Dataset, place: Path, number: int, length: int
+    ) -> tuple[xr.Dataset, Path]:
+        """Train and sample. Returns the samples to pass on, and those to score."""
+        seeds = np.random.default_rng([self.seed, number]).integers(2**31, size=3).tolist()
+        model, scored = train(data, place / "model", seed=seeds[0], **self.training), "samples.zarr"
+        drawn = sample(
+            model, place / scored, members=1, snapshots=length, seed=seeds[1], **self.sampling
+        )
+        members, snapshots = size_to_score(self.period, self.training["kind"])
+        if members * snapshots > length:
+            scored = f"scored-{self.period}.zarr"
+            size: dict[str, Any] = {
+                "members": members,
+                "snapshots": snapshots,
+                "extremes_only": True,
+            }
+            sample(model, place / scored, seed=seeds[2], **size, **self.sampling)
+        return drawn, place / scored
+
+
+def _next_set(rule: Rule, real: xr.Dataset, samples: list[xr.Dataset]) -> xr.Dataset:
+    chosen = rule(real, tuple(samples))
+    parts = list(chosen) if isinstance(chosen, Sequence) else [chosen]
+    return pooling.pool(parts, real, fewest=FEWEST_SNAPSHOTS)
+
+
+def _rules(strategy: Any, record: xr.Dataset, kind: str, share: float) -> dict[str, Rule]:
+    if isinstance(strategy, str):
+        strategy = [name.strip() for name in strategy.split(",")]
+    rules: dict[str, Rule] = {}
+    for given in [strategy] if callable(strategy) else strategy or [""]:
+        if callable(given):
+            name = "own-" + re.sub(r"\W", "", getattr(given, "__name__", "rule"))
+            rules[name + f"-{len(rules) + 1}" * (name in rules)] = given
+        else:
+            rules[given] = strategies.named(given, record, kind=kind, share=share)
+    return rules
+
+
+def _beside(subject: Subject, first: Subject, real: Subject, period: int) -> Numbers:
+    """A generation against the first, and against the real record's own tails."""
+    ours, record = subject.portrait, real.portrait
+    can_compare = min(ours.snapshots, record.snapshots) >= period
+    error = tail_error(ours.tails, record.tails, period)["mean"] if can_compare else math.nan
+    return {"drift": drift(ours, first.portrait, period), "tail_error_against_record": error}

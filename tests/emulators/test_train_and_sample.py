@@ -256,6 +256,7 @@ def test_unusable_training_data_names_the_cause(training, truth, models, as_data
         (truth, {}, "extremes only"),
         (as_dataset(np.ones((70, 8, 8))), {}, "never changes"),
         (record.isel(time=slice(0, 400, 2)), {"kind": "dynamic"}, "fewer gaps"),
+        (as_dataset(np.ones((70, 4, 514))), {"kind": "dynamic"}, "512 points a side"),
         (shuffled, {"kind": "dynamic"}, "no order in time"),
         (training, {"minutes": 1, "epochs": 1}, "give one"),
     ]:

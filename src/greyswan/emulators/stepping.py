@@ -10,11 +10,13 @@ from greyswan.emulators.examples import Examples
 from greyswan.emulators.modes import fixed_once_trained
 from greyswan.emulators.restoring import Restoring
 from greyswan.emulators.spectral import SpectralEmulator
+from greyswan.errors import GreyswanError
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 
 # Of the field's size. The shape of a smaller departure does not show in the climate or the tails.
 GAUSSIAN_BELOW = 0.015
+LONGEST_SIDE = 512
 
 
 class SteppingEmulator(SpectralEmulator):
@@ -29,6 +31,11 @@ class SteppingEmulator(SpectralEmulator):
     size: Tensor
 
     def __init__(self, grid: Grid, symmetries: Symmetries, kind: str, width: int) -> None:
+        if max(grid.shape) > LONGEST_SIDE:
+            raise GreyswanError(
+                f"a dynamic emulator takes up to {LONGEST_SIDE} points a side, not "
+                f"{max(grid.shape)}; coarsen the record, or use --kind static"
+            )
         super().__init__(grid, symmetries, kind, width)
         denoiser = Denoiser(self.modes, widths=(width * 3 // 4,), depth=1, context=5)
         self.diffusion = ModalDiffusion(

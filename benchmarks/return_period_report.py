@@ -36,10 +36,11 @@ def table(scores):
             f"| {name} | {median('mean'):.1%} | {each} | {median('worst'):.1%} "
             f"| {median('worst_ratio'):.1f} | {median('noise_floor'):.1%} | {median('gpd'):.1%} |"
         )
-        miss = np.median([run["findings"].get("miss", np.nan) for run in runs])
+        misses = [run["findings"]["miss"] for run in runs if run["findings"]]
+        miss = f"{100 * np.median(misses):.2g}%" if misses else ""
         rest.append(
             f"| {name} | {sum(run['lost_members'] for run in runs)} | {worst('energy'):+.1%} "
-            f"| {worst('enstrophy'):+.1%} | {worst('spectrum_worst'):.1%} | {100 * miss:.2g}% "
+            f"| {worst('enstrophy'):+.1%} | {worst('spectrum_worst'):.1%} | {miss} "
             f"| {median('training_core_seconds'):.0f} "
             f"| {1000 * median('core_seconds_per_snapshot'):.2f} |"
         )

@@ -108,7 +108,9 @@ class Run:
         }
 
 
-RUNS = [*(Run(*row, number) for row in ROWS for number in (1, 2, 3)), Run("B", "hybrid", 1)]
+NUMBERS = {"static": (2, 3, 4)}  # Record 1 shaped the static model, so it is not fresh for it.
+RUNS = [Run(*row, number) for row in ROWS for number in NUMBERS.get(row[1], (1, 2, 3))]
+RUNS.append(Run("B", "hybrid", 1))
 
 
 def _timed(out, work):
@@ -167,7 +169,7 @@ def main():
                 scores = dict(sorted({**scores, run.name: score}.items()))
                 SCORES.write_text(json.dumps(scores, indent=1, ensure_ascii=False) + "\n")
     print(table(json.loads(SCORES.read_text())))
-    shown = {emulator: Run("paper", emulator, 1) for emulator in ("dynamic", "static")}
+    shown = {emulator: Run("paper", emulator, 2) for emulator in ("dynamic", "static")}
     if all(is_finished(run.emulation(arguments.work)) for run in shown.values()):
         work, run = arguments.work, shown["dynamic"]
         emulations = {name: run.emulation(work) for name, run in shown.items()}

@@ -57,7 +57,7 @@ def train(
         minutes: Train for up to this long. The result then depends on the machine's speed.
         epochs: Train for this many passes over the record.
         steps: Train for this many batches. With no budget, `paper` takes 800 epochs and the
-            others up to 10,000 steps.
+            others up to 9,000 steps.
         best_of: Train this many seeds, each with the whole budget, and keep the one whose
             samples best match the held-out stretch. The paper takes 4.
         width: Channels at the network's first level.

@@ -12,7 +12,9 @@ from greyswan.emulators.modes import Modes, fixed_once_trained, power
 from greyswan.emulators.samplers import SAMPLERS
 
 _LEAST_RING = 0.2  # A smaller r⁴ is within the sampling error of a Gaussian mode's.
-_DROWNED = 2.0  # The noise, in deviations of the modes that a coarse grid lacks, that hides them.
+# The noise, in deviations of the modes that a coarse grid lacks, that hides them. Those modes
+# follow the large scales, so by a later handover a sample would have left out part of them.
+_DROWNED = 6.0
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from greyswan.emulators.spectral import SpectralEmulator
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 
-_DEFAULT_STEPS = 10_000
-_COARSE_SHARE = 0.75
+_DEFAULT_STEPS = 9_000
+_COARSE_SHARE = 0.65
 
 
 class CompactStatic(SpectralEmulator):

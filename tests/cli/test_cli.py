@@ -95,7 +95,8 @@ def test_bad_input_gets_one_line_and_a_failure(cli, tmp_path, arguments, cause):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_command_carries_on_to_the_same_record(cli, tmp_path, how):
     options = ["--grid", "32", "--members", "3", "--snapshots", "30000", "--extremes-only"]
-    eager = (
+    eager = (  # A shell's background jobs inherit a deaf ear for SIGINT.
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
         "import greyswan.records.streaming as s, greyswan.cli as c; s.TURN_SECONDS = 0.05; c.main()"
     )
     with subprocess.Popen(

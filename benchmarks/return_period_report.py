@@ -60,7 +60,7 @@ def figure(emulations, truth, record):
         for axes, extreme in zip(panels, EXTREMES, strict=True):
             axes.set_ylim(axes.get_ylim())
             levels = sign(extreme) * pareto.extrapolate(known.tails[extreme], periods)
-            axes.plot(periods, levels, "--", color=style.TRAINING, gid="its GPD fit")
+            axes.plot(periods, levels, "--", color=style.TRAINING, gid="GPD of the record")
         drawn.legends.clear()
         style.legend(drawn, columns=6)
         drawn.savefig(FIGURE, dpi=130)

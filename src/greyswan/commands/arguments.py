@@ -12,6 +12,8 @@ from greyswan.errors import GreyswanError
 
 Count = Annotated[int, Field(ge=1, le=100_000_000)]
 Members = Annotated[int, Field(ge=1, le=10_000)]
+BestOf = Annotated[int, Field(ge=1, le=64)]
+Width = Annotated[int, Field(ge=4, le=512)]
 Whole = Annotated[int, Field(ge=0, lt=2**63)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Location = str | os.PathLike[str]

@@ -4,14 +4,13 @@ import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 import torch
 import xarray as xr
-from pydantic import Field
 
-from greyswan.commands.arguments import Count, Location, Positive, Whole, checked
+from greyswan.commands.arguments import BestOf, Count, Location, Positive, Whole, Width, checked
 from greyswan.commands.selection import validation_error
 from greyswan.emulators.emulator import Emulator
 from greyswan.emulators.examples import Examples, held_out_from
@@ -41,8 +40,8 @@ def train(
     epochs: Positive | None = None,
     steps: Count | None = None,
     seed: Whole = 0,
-    best_of: Annotated[int, Field(ge=1, le=64)] = 1,
-    width: Annotated[int, Field(ge=4, le=512)] = 32,
+    best_of: BestOf = 1,
+    width: Width = 32,
     learning_rate: Positive | None = None,
     device: str = "auto",
     overwrite: bool = False,

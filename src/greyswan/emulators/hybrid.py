@@ -10,7 +10,6 @@ from greyswan.emulators.emulator import Noise, Phase
 from greyswan.emulators.examples import Examples
 from greyswan.emulators.identification import CLOSED, forecast, identify
 from greyswan.emulators.library import LearnedEquation
-from greyswan.emulators.spectral import MEASURED
 from greyswan.emulators.stepping import SteppingEmulator
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
@@ -82,6 +81,6 @@ class Hybrid(SteppingEmulator):
         self.restoring.measure(self._measured(training, 1)[:, 0])
 
     def _outcomes(self, examples: Examples) -> Examples:
-        most = max(64, MEASURED // (self.grid.ny * self.grid.nx))
-        found = forecast(self.equation, examples.first(most, min(examples.longest_run, 64)))
+        stretch = examples.first(self._most_measured, min(examples.longest_run, 64))
+        found = forecast(self.equation, stretch)
         return Examples.of_windows(torch.from_numpy(np.stack([found.expected, found.after], 1)))

@@ -19,7 +19,7 @@ from greyswan.emulators.muon import Muon
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 
-MEASURED = 1 << 24  # The most grid points, over all snapshots, that statistics are taken from.
+_MEASURED = 1 << 24  # The most grid points, over all snapshots, that statistics are taken from.
 Loss = Callable[[Tensor, np.random.Generator, float], Tensor]
 
 
@@ -33,6 +33,7 @@ class SpectralEmulator(Emulator):
     def __init__(self, grid: Grid, symmetries: Symmetries, kind: str, width: int) -> None:
         super().__init__(grid, symmetries, kind, {"width": width})
         self.modes = Modes(grid, symmetries)
+        self._most_measured = max(64, _MEASURED // (grid.ny * grid.nx))
         self.register_buffer("scale", torch.ones(()))
 
     def use_sampler(self, sampler: str | None, steps: int | None) -> tuple[str, int]:
@@ -50,8 +51,7 @@ class SpectralEmulator(Emulator):
         self.scale.copy_(self.modes.size(training.evenly(1, 256).to(self.device)).mean())
 
     def _measured(self, training: Examples, span: int) -> Tensor:
-        most = max(64, MEASURED // (self.grid.ny * self.grid.nx))
-        return training.evenly(span, most).to(self.device) / self.scale
+        return training.evenly(span, self._most_measured).to(self.device) / self.scale
 
     def _phase(self, name: str, learner: nn.Module, loss: Loss, **rest: Any) -> Phase:
         """Train `learner` on random symmetric images, with Muon for its hidden matrices."""

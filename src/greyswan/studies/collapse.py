@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
-from greyswan.commands.arguments import Count, Location, Positive, Whole, checked
+from greyswan.commands.arguments import BestOf, Count, Location, Positive, Whole, Width, checked
 from greyswan.commands.judging import Subject, for_json, judge, require_comparable
 from greyswan.commands.sample import sample
 from greyswan.commands.train import FEWEST_SNAPSHOTS, kind_of, train
@@ -45,8 +45,8 @@ def collapse(
     epochs: Positive | None = None,
     steps: Count | None = None,
     seed: Whole = 0,
-    best_of: Annotated[int, Field(ge=1, le=64)] = 1,
-    width: Annotated[int, Field(ge=4, le=512)] = 32,
+    best_of: BestOf = 1,
+    width: Width = 32,
     learning_rate: Positive | None = None,
     device: str = "auto",
     overwrite: bool = False,

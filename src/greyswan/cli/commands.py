@@ -221,14 +221,16 @@ def collapse(
     strategy: Annotated[
         str | None,
         Option(
-            help="all-gen (the default), last-gen, real-share, verified, corrected or fresh; "
-            "or several, with commas."
+            help="all-gen (the default), last-gen, real-share, recoloured, verified, corrected "
+            "or fresh; or several, with commas."
         ),
     ] = None,
     generations: Annotated[int | None, Option(help="10 by default.")] = None,
     truth: Annotated[Path | None, Option(help="A long run to score the tails against.")] = None,
     return_period: Annotated[int | None, Option(help="Of the tail error; 100 by default.")] = None,
-    real_share: Annotated[float | None, Option(help="For real-share; 0.5 by default.")] = None,
+    real_share: Annotated[
+        float | None, Option(help="Of real data, where it is mixed in; 0.5 by default.")
+    ] = None,
     kind: Kind = None,
     model: Model = None,
     minutes: Minutes = None,
@@ -266,7 +268,8 @@ def animate(
 @app.command()
 def study(
     name: Annotated[
-        str, Argument(metavar="NAME|FILE.toml", help="paper, laptop, or a study file.")
+        str,
+        Argument(metavar="NAME|FILE.toml", help="paper, laptop, collapse, remedies, or a file."),
     ],
     out: Annotated[Path, Argument(help="The folder for its records, models and report.")],
     dry_run: Annotated[

@@ -64,10 +64,16 @@ def describe_study(numbers: dict[str, Any], out: Path) -> str:
             else "not scored"
         )
         lines.append(f"{run['name']}: {error}, {run['lost_members']} lost")
+    for run in numbers["collapse"]:
+        lines += [f"{run['name']}, {line}" for line in _fates(run)]
     return "\n".join([*lines, f"Report: {out / 'report.html'}", f"Figures: {out / 'figures.pdf'}"])
 
 
 def describe_collapse(numbers: dict[str, Any], out: Path) -> str:
+    return "\n".join([*_fates(numbers), f"Report: {out / 'report.html'}"])
+
+
+def _fates(numbers: dict[str, Any]) -> list[str]:
     lines = []
     for name, chain in numbers["strategies"].items():
         end, last = chain["collapse"], chain["generations"][-1]
@@ -75,7 +81,7 @@ def describe_collapse(numbers: dict[str, Any], out: Path) -> str:
         lines.append(f"{name}: {fate or 'no collapse'}")
         if last["drift"]:
             lines[-1] += f"; tails drift {last['drift']['tails']:.1%} by {last['name']}"
-    return "\n".join([*lines, f"Report: {out / 'report.html'}"])
+    return lines
 
 
 def _paragraph(text: str) -> str:

@@ -13,32 +13,37 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from greyswan.report import page, style, tail_figures
 from greyswan.report.cast import Cast
 from greyswan.report.climate_figures import draw_spectrum
-from greyswan.stats.collapse import LIMITS
 from greyswan.stats.comparison import Numbers
 from greyswan.stats.portrait import Portrait
 
 
-def errors(numbers: Numbers) -> Figure:
+def errors(runs: Sequence[Numbers], *, has_truth: bool = True) -> Figure:
+    """Tail errors against generation. Of several runs, each is thin and their mean is thick."""
     measures: dict[str, Callable[[Numbers], float | None]] = {
         "against the truth": lambda found: (found["tail_error"] or {}).get("mean"),
         "against the real record": lambda found: found["tail_error_against_record"],
         "against generation 1": lambda found: (found["drift"] or {}).get("tails"),
     }
-    if numbers["truth"] is None:
+    if not has_truth:
         del measures["against the truth"]
-    figure, (row,) = style.panels(1, len(measures), 3.6)
+    figure, (row,) = style.panels(1, len(measures), 3.8)
     for axes, (title, measure) in zip(row, measures.items(), strict=True):
-        for (name, chain), colour in zip(numbers["strategies"].items(), cycle(style.EMULATIONS)):
-            values = np.array([measure(found) for found in chain["generations"]], float)
-            axes.plot(np.arange(1, len(values) + 1), values, ".-", color=colour, gid=name)
-            if chain["collapse"]:
-                at = chain["collapse"]["generation"]
-                axes.plot(at, values[at - 1], "x", color=colour, markersize=11, markeredgewidth=2)
+        for name, colour in zip(runs[0]["strategies"], cycle((*style.EMULATIONS, style.TRUTH))):
+            curves = []
+            for chain in (run["strategies"][name] for run in runs):
+                values = np.array([measure(found) for found in chain["generations"]], float)
+                axes.plot(np.arange(len(values)) + 1, values, color=colour, lw=0.6, alpha=0.5)
+                curves.append(values)
+                if chain["collapse"]:
+                    at = chain["collapse"]["generation"]
+                    axes.plot(at, values[at - 1], "x", color=colour, markersize=10, mew=2)
+            mean = np.mean(list(zip(*curves, strict=False)), axis=1)
+            axes.plot(np.arange(len(mean)) + 1, mean, ".-", color=colour, gid=name)
         axes.set(title=title, xlabel="generation", ylim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    row[0].set_ylabel(f"tail error at R = {numbers['return_period']:,}")
-    style.legend(figure, columns=6)
+    row[0].set_ylabel(f"tail error at R = {runs[0]['return_period']:,}")
+    style.legend(figure, columns=7)
     return figure
 
 
@@ -67,7 +72,9 @@ def write_collapse(
     real: Portrait,
     truth: Portrait | None,
 ) -> None:
-    figures: dict[str, Callable[[], Figure]] = {"errors": partial(errors, numbers)}
+    figures: dict[str, Callable[[], Figure]] = {
+        "errors": partial(errors, [numbers], has_truth=truth is not None)
+    }
     for name, chain in portraits.items():
         shown = sorted({0, min(1, len(chain) - 1), (len(chain) - 1) // 2, len(chain) - 1})
         colours = matplotlib.colormaps["plasma"](np.linspace(0.1, 0.8, len(shown)))
@@ -75,8 +82,5 @@ def write_collapse(
         cast = Cast([chain[index] for index in shown], truth, real, colours=names)
         figures[f"{name} return_periods"] = partial(tail_figures.return_periods, cast)
         figures[f"{name} means"] = partial(means, cast)
-    shown_numbers = {**numbers, "limits": LIMITS}
-    page.write_page(
-        folder / "report.html", "collapse.html", shown_numbers, figures, "Model collapse"
-    )
+    page.write_page(folder / "report.html", "collapse.html", numbers, figures, "Model collapse")
     page.write_json(folder / "report.json", numbers)

@@ -16,6 +16,7 @@ from greyswan.outputs import replacing
 from greyswan.report import climate_figures, style, tail_figures
 from greyswan.report.cast import Cast
 from greyswan.stats.artefacts import ALLOWANCE
+from greyswan.stats.collapse import LIMITS
 from greyswan.stats.comparison import Numbers
 from greyswan.stats.summary import EXTREMES
 from greyswan.stats.verdict import QUESTIONS, tail_name
@@ -65,6 +66,7 @@ def write_page(
         questions=QUESTIONS,
         extremes=EXTREMES,
         allowance=ALLOWANCE,
+        limits=LIMITS,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 from greyswan.outputs import replacing
-from greyswan.report import page, style
+from greyswan.report import collapse_figures, page, style
 from greyswan.report.cast import Actor
 from greyswan.report.climate_figures import draw_spectrum
 from greyswan.report.tail_figures import draw_curve
@@ -119,7 +120,9 @@ def means(truth: Portrait, rows: Sequence[Row]) -> Figure:
 def write_study(
     folder: Path, title: str, numbers: Numbers, truth: Portrait, rows: Sequence[Row]
 ) -> None:
-    figures = {draw.__name__: partial(draw, truth, rows) for draw in (extremes, means)}
+    figures = {draw.__name__: partial(draw, truth, rows) for draw in (extremes, means) if rows}
+    for name, runs in groupby(numbers["collapse"], lambda run: f"{run['dataset']}, {run['kind']}"):
+        figures[name] = partial(collapse_figures.errors, list(runs))
     page.write_page(folder / "report.html", "study.html", numbers, figures, title)
     page.write_json(folder / "report.json", numbers)
     with style.styled(), replacing(folder / "figures.pdf") as draft, PdfPages(draft) as pdf:

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -27,6 +28,7 @@ from greyswan.stats.comparison import Numbers
 from greyswan.stats.return_periods import require_scorable, size_to_score, tail_error
 from greyswan.studies import pooling, strategies
 from greyswan.studies.strategies import Rule
+from greyswan.studies.tasks import side_by_side
 
 
 @checked
@@ -58,11 +60,12 @@ def collapse(
     budget, every generation gets the steps that the real record would.
 
     Args:
-        strategy: One or more of `all-gen`, `last-gen`, `real-share`, `verified`, `corrected` and
-            `fresh`, or a function `rule(real, samples)` that returns what to train on next.
+        strategy: One or more of `all-gen`, `last-gen`, `real-share`, `recoloured`, `verified`,
+            `corrected` and `fresh`, or a function `rule(real, samples)` that returns what to train
+            on next.
         truth: A long run of the real system, to score each generation's tails against.
         return_period: At which tails are compared. Each generation is sampled enough for it.
-        real_share: The share of real snapshots under `real-share`.
+        real_share: The share of real snapshots under `real-share` and `recoloured`.
 
     Returns:
         The numbers of `out/report.html`. `generations` is that of the first strategy.
@@ -82,27 +85,24 @@ def collapse(
     options = {"kind": kind, "model": model, "minutes": minutes, "epochs": epochs, "steps": steps}
     options |= {"best_of": best_of, "width": width, "learning_rate": learning_rate}
     both = {"device": device, "overwrite": overwrite}
-    lineage = _Lineage(folder, record, return_period, seed, options | both, both)
+    lineage = _Lineage(
+        folder, pooling.flatten(record, 0), return_period, seed, options | both, both
+    )
 
+    first = lineage.make("", lineage.real, 1)
+    follow = partial(lineage.follow, first, count=generations)
+    made = side_by_side([partial(follow, *pair) for pair in rules.items()], device=device)
+    everyone = list(dict.fromkeys(each for chain, _ in made for each in chain))
+    judged = judge([each.scored for each in everyone], reference, real, period=return_period)
+    found = {
+        each: {**numbers, **each.notes, **_beside(each.scored, first.scored, real, return_period)}
+        for each, numbers in zip(everyone, judged["emulations"], strict=True)
+    }
     chains, portraits = {}, {}
-    for name, rule in rules.items():
-        made, stopped = [], None
-        try:
-            for generation in lineage.follow(name, rule, generations):
-                made.append(generation)
-        except DeadEndError as error:
-            if not made:
-                raise
-            stopped = f"generation {len(made) + 1} was not trained: {error}"
-            log.warning("%s: %s", name, stopped)
-        subjects = [subject for subject, _ in made]
-        judged = judge(subjects, reference, real, period=return_period)
-        portraits[name] = [subject.portrait for subject in subjects]
-        found = [
-            {**numbers, **notes, **_beside(subject, subjects[0], real, return_period)}
-            for numbers, (subject, notes) in zip(judged["emulations"], made, strict=True)
-        ]
-        chains[name] = {"generations": found, "collapse": collapse_of(found), "stopped": stopped}
+    for name, (chain, stopped) in zip(rules, made, strict=True):
+        own = [found[each] for each in chain]
+        chains[name] = {"generations": own, "collapse": collapse_of(own), "stopped": stopped}
+        portraits[name] = [each.scored.portrait for each in chain]
     numbers = for_json(
         {
             "generations": next(iter(chains.values()))["generations"],
@@ -116,54 +116,61 @@ def collapse(
     return numbers
 
 
+@dataclass(frozen=True, eq=False)
+class _Generation:
+    passed_on: xr.Dataset
+    scored: Subject
+    notes: Numbers
+
+
 @dataclass(frozen=True)
 class _Lineage:
     """Makes generations. The first is trained on the record alone, so all strategies share it."""
 
     folder: Path
-    record: xr.Dataset
+    real: xr.Dataset
     period: int
     seed: int
     training: dict[str, Any]
     sampling: dict[str, Any]
 
-    def follow(self, name: str, rule: Rule, count: int) -> Iterator[tuple[Subject, Numbers]]:
-        real = data = pooling.flatten(self.record, 0)
-        samples: list[xr.Dataset] = []
-        for number in range(1, count + 1):
-            log.info("%s: generation %d of %d", name, number, count)
-            place = self.folder / (name if number > 1 else "") / f"gen-{number}"
-            drawn, scored = self._make(data, place, number, real.sizes["time"])
-            subject = Subject(scored)
-            subject.name = f"generation {number}"
-            sources = np.unique(data["generation"]).astype(int).tolist()
-            sizes = {"training_snapshots": data.sizes["time"], "sources": sources}
-            yield subject, {"generation": number, **sizes}
-            if number < count:
-                if not reading.valid_lengths(drawn).any():
+    def follow(
+        self, first: _Generation, name: str, rule: Rule, *, count: int
+    ) -> tuple[list[_Generation], str | None]:
+        """A strategy's generations, and why it stopped early if it did."""
+        made, samples = [first], []
+        try:
+            for number in range(2, count + 1):
+                log.info("%s: generation %d of %d", name, number, count)
+                if not reading.valid_lengths(made[-1].passed_on).any():
                     raise DeadEndError("the generation before it lost its whole rollout")
-                samples.append(pooling.flatten(drawn, number))
-                data = _next_set(rule, real, samples)
+                samples.append(pooling.flatten(made[-1].passed_on, number - 1))
+                made.append(self.make(name, _next_set(rule, self.real, samples), number))
+        except DeadEndError as error:
+            stopped = f"generation {len(made) + 1} was not trained: {error}"
+            log.warning("%s: %s", name, stopped)
+            return made, stopped
+        return made, None
 
-    def _make(
-        self, data: xr.Dataset, place: Path, number: int, length: int
-    ) -> tuple[xr.Dataset, Path]:
-        """Train and sample. Returns the samples to pass on, and those to score."""
-        seeds = np.random.default_rng([self.seed, number]).integers(2**31, size=3).tolist()
-        model, scored = train(data, place / "model", seed=seeds[0], **self.training), "samples.zarr"
-        drawn = sample(
-            model, place / scored, members=1, snapshots=length, seed=seeds[1], **self.sampling
-        )
+    def make(self, strategy: str, data: xr.Dataset, number: int) -> _Generation:
+        place, length = self.folder / strategy / f"gen-{number}", self.real.sizes["time"]
+        seeds = np.random.default_rng([self.seed, number]).integers(2**31, size=2).tolist()
+        model = train(data, place / "model", seed=seeds[0], **self.training)
+        draw, out = partial(sample, model, **self.sampling), place / "samples.zarr"
+        passed_on = draw(out, members=1, snapshots=length, seed=seeds[1])
         members, snapshots = size_to_score(self.period, self.training["kind"])
         if members * snapshots > length:
-            scored = f"scored-{self.period}.zarr"
-            size: dict[str, Any] = {
-                "members": members,
-                "snapshots": snapshots,
-                "extremes_only": True,
-            }
-            sample(model, place / scored, seed=seeds[2], **size, **self.sampling)
-        return drawn, place / scored
+            # With the same noise in every generation, less of their difference is chance.
+            out = place / f"scored-{self.period}.zarr"
+            draw(out, members=members, snapshots=snapshots, seed=self.seed, extremes_only=True)
+        scored = Subject(out)
+        scored.name = f"generation {number}"
+        notes = {
+            "generation": number,
+            "training_snapshots": data.sizes["time"],
+            "sources": np.unique(data["generation"]).astype(int).tolist(),
+        }
+        return _Generation(passed_on, scored, notes)
 
 
 def _next_set(rule: Rule, real: xr.Dataset, samples: list[xr.Dataset]) -> xr.Dataset:
@@ -173,10 +180,8 @@ def _next_set(rule: Rule, real: xr.Dataset, samples: list[xr.Dataset]) -> xr.Dat
 
 
 def _rules(strategy: Any, record: xr.Dataset, kind: str, share: float) -> dict[str, Rule]:
-    if isinstance(strategy, str):
-        strategy = [name.strip() for name in strategy.split(",")]
     rules: dict[str, Rule] = {}
-    for given in [strategy] if callable(strategy) else strategy or [""]:
+    for given in strategies.listed(strategy):
         if callable(given):
             name = "own-" + re.sub(r"\W", "", getattr(given, "__name__", "rule"))
             rules[name + f"-{len(rules) + 1}" * (name in rules)] = given

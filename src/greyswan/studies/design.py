@@ -17,17 +17,32 @@ from greyswan.commands.train import train
 from greyswan.errors import GreyswanError
 from greyswan.outputs import read_toml
 from greyswan.stats.return_periods import require_scorable
+from greyswan.studies import strategies
+from greyswan.studies.collapse import collapse
 
 Kind = Literal["static", "dynamic"]
 Options = dict[str, Any]
-NAMED = ("laptop", "paper")
+NAMED = ("laptop", "paper", "collapse", "remedies")
+
+
+class Collapse(BaseModel, extra="allow"):
+    """Where `collapse` runs. The rest of the table is its options, with those of [train]."""
+
+    datasets: list[str] = Field(min_length=1)
+    kinds: list[Kind] = Field(["static"], min_length=1)
+    seeds: list[Whole] = Field([0], min_length=1)
+    _options: Options = {}
+
+    @property
+    def options(self) -> Options:
+        return self._options
 
 
 class Design(BaseModel, extra="forbid"):
     """Once read, each record is either {"path": ...} or options of `simulate`."""
 
     title: str = "Study"
-    kinds: list[Kind] = Field(["static", "dynamic"], min_length=1)
+    kinds: list[Kind] = ["static", "dynamic"]
     seeds: list[Whole] = Field([0], min_length=1)
     return_period: int | None = Field(None, ge=2)
     anomalies: bool = True
@@ -35,6 +50,7 @@ class Design(BaseModel, extra="forbid"):
     datasets: dict[str, Options] = Field(min_length=1)
     train: Options = {}
     sample: dict[Kind, Options] = {}
+    collapse: Collapse | None = None
 
 
 def locate(name: Location) -> Path:
@@ -70,7 +86,11 @@ def read_design(path: Path) -> Design:
         kind: _options(sample, design.sample.get(kind, {}), f"sample.{kind}", "seed")
         for kind in design.kinds
     }
-    if design.return_period:
+    if design.collapse:
+        design.collapse._options = _collapse_options(design, design.collapse)
+    elif not design.kinds:
+        raise GreyswanError(f"{path} has nothing to run; give it kinds or a [collapse] table")
+    if period := design.return_period:
         planned = [
             (f"sample.{kind}", kind, with_defaults(sample, design.sample[kind]))
             for kind in design.kinds
@@ -81,9 +101,7 @@ def read_design(path: Path) -> Design:
             else [("truth", "truth", with_defaults(simulate, design.truth))]
         )
         for name, role, options in (*planned, *simulated):
-            require_scorable(
-                name, design.return_period, role, options["members"], options["snapshots"]
-            )
+            require_scorable(name, period, role, options["members"], options["snapshots"])
     return design
 
 
@@ -98,6 +116,17 @@ def _options(function: Any, table: Options, place: str, *reserved: str) -> Optio
     for name in {*reserved, "overwrite"} & set(table):
         raise GreyswanError(f"{place}.{name} is set by the study itself; remove it")
     return check_options(function, table, place)
+
+
+def _collapse_options(design: Design, table: Collapse) -> Options:
+    for name in set(table.datasets) - set(design.datasets):
+        raise GreyswanError(f"collapse.datasets names {name!r}; add a table [datasets.{name}]")
+    period = {"return_period": design.return_period} if design.return_period else {}
+    given = design.train | period | (table.model_extra or {})
+    options = _options(collapse, given, "collapse", "kind", "seed", "truth")
+    for name in strategies.listed(with_defaults(collapse, options)["strategy"]):
+        strategies.require_known(name)
+    return options
 
 
 def _record(table: Options, file: Path, place: str) -> Options:

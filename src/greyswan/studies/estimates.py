@@ -1,14 +1,17 @@
 """What a study's unfinished tasks will cost, from a few timed steps of each on this machine."""
 
 import time
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from functools import cache
+from itertools import product
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from greyswan.commands.sample import sample
 from greyswan.commands.simulate import simulate
 from greyswan.commands.train import budget_for, train
+from greyswan.emulators.emulator import Emulator
 from greyswan.emulators.examples import held_out_from
 from greyswan.emulators.hardware import choose_device, sharing_threads
 from greyswan.emulators.saved import build
@@ -22,6 +25,9 @@ from greyswan.records.emulator_source import BURN_IN
 from greyswan.records.solver_source import SolverSource
 from greyswan.records.streaming import cores
 from greyswan.stats.comparison import Numbers
+from greyswan.stats.return_periods import size_to_score
+from greyswan.studies import strategies
+from greyswan.studies.collapse import collapse
 from greyswan.studies.design import Kind, Options, with_defaults
 from greyswan.studies.layout import Layout
 
@@ -63,7 +69,7 @@ def estimate(layout: Layout) -> Numbers:
         shapes[name] = declared, options["members"] * options["snapshots"]
         seconds = _solver_seconds(flow) * options["members"] * (spin_up + options["snapshots"])
         add(f"simulate {name}", layout.record(name), seconds, _size(declared.grid, options, 1))
-        if design.anomalies and options["extremes_only"]:
+        if design.anomalies and design.kinds and options["extremes_only"]:
             add(
                 f"replay {name}",
                 layout.record(name) / "anomalies",
@@ -71,49 +77,45 @@ def estimate(layout: Layout) -> Numbers:
                 _size(declared.grid, options, 1),
             )
 
-    training = with_defaults(train, design.train)
-    device, samples = choose_device(training["device"]), 0
-    workers = cores() if device.type == "cpu" else 1
-
-    @cache
-    def timed(declared: Declaration, kind: Kind) -> tuple[Any, float, float]:
-        emulator = build(training["model"], kind, declared, width=training["width"]).to(device)
-        emulator.use_sampler(design.sample[kind].get("sampler"), design.sample[kind].get("steps"))
-        with sharing_threads(cores()):
-            return emulator, seconds_per_step(emulator), seconds_per_snapshot(emulator)
-
+    workers = cores() if choose_device(design.train.get("device", "auto")).type == "cpu" else 1
+    samples = 0  # From the paper's model.
     for run in layout.runs:
-        (declared, count) = shapes[run.dataset]
+        (declared, count), training = shapes[run.dataset], with_defaults(train, design.train)
         options = with_defaults(sample, design.sample[run.kind])
-        emulator, per_step, per_snapshot = timed(declared, run.kind)
-        budget = budget_for(
-            emulator,
-            held_out_from(count),
-            **{key: training[key] for key in ("minutes", "epochs", "steps")},
-        )
-        seconds = training["best_of"] * (
-            budget.steps * per_step if budget.steps else budget.seconds
-        )
-        add(
-            f"train {run.name}",
-            run.model,
-            seconds,
-            sum(t.nbytes for t in emulator.state_dict().values()),
-            workers,
-        )
-        samples += options["members"] * options["snapshots"]
-        seconds = (
-            per_snapshot
-            * options["members"]
-            * (options["snapshots"] + BURN_IN * (run.kind == "dynamic"))
-        )
-        size = _size(declared.grid, options, 3 if "u" in emulator.given else 1)
-        add(f"sample {run.name}", run.emulation, seconds, size, workers)
+        costs = _costs(declared, run.kind, training, options["sampler"], options["steps"])
+        add(f"train {run.name}", run.model, costs.training(count), costs.weights, workers)
+        samples += (training["model"] == "paper") * options["members"] * options["snapshots"]
+        work = *costs.sampling(options), workers
+        add(f"sample {run.name}", run.emulation, *work)
         if design.anomalies and options["extremes_only"]:
-            add(f"replay {run.name}", run.emulation / "anomalies", seconds, size, workers)
+            add(f"replay {run.name}", run.emulation / "anomalies", *work)
+    for run in layout.lineages:
+        assert design.collapse is not None
+        (declared, count), options = shapes[run.dataset], design.collapse.options
+        options = with_defaults(collapse, options)
+        costs = _costs(declared, run.kind, options, None, None)
+        draws = [{"members": 1, "snapshots": count}]
+        members, snapshots = size_to_score(options["return_period"], run.kind)
+        if members * snapshots > count:
+            draws.append({"members": members, "snapshots": snapshots, "extremes_only": True})
+        seconds, size = np.sum([costs.sampling(with_defaults(sample, d)) for d in draws], 0)
+        later = range(2, options["generations"] + 1)
+        places = [("", 1), *product(strategies.listed(options["strategy"]), later)]
+        for strategy, number in places:
+            sets = number if strategy == "all-gen" else 1 + (strategy in strategies.SHARING)
+            learned = count * (sets if options["epochs"] else 1)
+            place = run.lineage / strategy / f"gen-{number}"
+            last = f"scored-{options['return_period']}.zarr" if draws[1:] else "samples.zarr"
+            name = " ".join(filter(None, ["collapse", run.name, strategy, place.name]))
+            add(
+                name, place / last, costs.training(learned) + seconds, costs.weights + size, workers
+            )
+            samples += (options["model"] == "paper") * sum(
+                d["members"] * d["snapshots"] for d in draws
+            )
 
     notes = []
-    if training["model"] == "paper":
+    if samples:
         notes.append(
             "The paper's model needs a GPU. "
             f"At its authors' {AUTHORS_SECONDS} s a sample on an H100, "
@@ -123,6 +125,55 @@ def estimate(layout: Layout) -> Numbers:
         key: sum(task[key] for task in tasks if not task["done"]) for key in ("seconds", "bytes")
     }
     return {"tasks": tasks, **totals, "notes": notes}
+
+
+@dataclass(frozen=True)
+class _Costs:
+    """Of one emulator, in seconds of one core and in bytes."""
+
+    emulator: Emulator
+    per_step: float
+    per_snapshot: float
+    options: Options
+
+    @property
+    def weights(self) -> int:
+        return sum(tensor.nbytes for tensor in self.emulator.state_dict().values())
+
+    def training(self, snapshots: int) -> float:
+        limits = {key: self.options[key] for key in ("minutes", "epochs", "steps")}
+        budget = budget_for(self.emulator, held_out_from(snapshots), **limits)
+        seconds = budget.steps * self.per_step if budget.steps else budget.seconds
+        return self.options["best_of"] * seconds
+
+    def sampling(self, options: Options) -> tuple[float, int]:
+        emulator = self.emulator
+        length = options["snapshots"] + BURN_IN * (emulator.kind == "dynamic")
+        size = _size(emulator.grid, options, 3 if "u" in emulator.given else 1)
+        return self.per_snapshot * options["members"] * length, size
+
+
+def _costs(
+    declared: Declaration, kind: Kind, training: Options, sampler: str | None, steps: int | None
+) -> _Costs:
+    build_as = (training[key] for key in ("model", "width", "device"))
+    return _Costs(*_timed(declared, kind, sampler, steps, *build_as), training)
+
+
+@cache
+def _timed(
+    declared: Declaration,
+    kind: Kind,
+    sampler: str | None,
+    steps: int | None,
+    model: str,
+    width: int,
+    device: str,
+) -> tuple[Emulator, float, float]:
+    emulator = build(model, kind, declared, width=width).to(choose_device(device))
+    emulator.use_sampler(sampler, steps)
+    with sharing_threads(cores()):
+        return emulator, seconds_per_step(emulator), seconds_per_snapshot(emulator)
 
 
 def _size(grid: Grid, options: Options, given: int) -> int:

@@ -1,7 +1,9 @@
 """The tasks of a study, and where each puts its output."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from greyswan.studies.design import Design, Kind, Options
@@ -9,7 +11,7 @@ from greyswan.studies.design import Design, Kind, Options
 
 @dataclass(frozen=True)
 class Run:
-    """One emulator: trained on a dataset with a seed, then sampled."""
+    """One emulator, or one lineage of them, from a dataset and a seed."""
 
     dataset: str
     kind: Kind
@@ -28,6 +30,10 @@ class Run:
     def emulation(self) -> Path:
         return self.folder / "emulations" / f"{self.name}.zarr"
 
+    @property
+    def lineage(self) -> Path:
+        return self.folder / "collapse" / self.name
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -45,12 +51,15 @@ class Layout:
     @cached_property
     def runs(self) -> list[Run]:
         design = self.design
-        return [
-            Run(name, kind, seed, self.folder)
-            for name in design.datasets
-            for kind in design.kinds
-            for seed in design.seeds
-        ]
+        return self._runs(design.datasets, design.kinds, design.seeds)
+
+    @cached_property
+    def lineages(self) -> list[Run]:
+        table = self.design.collapse
+        return self._runs(table.datasets, table.kinds, table.seeds) if table else []
+
+    def _runs(self, names: Iterable[str], kinds: list[Kind], seeds: list[int]) -> list[Run]:
+        return [Run(*run, self.folder) for run in dict.fromkeys(product(names, kinds, seeds))]
 
     def record(self, name: str) -> Path:
         return self.records[name].get("path", self.folder / "records" / f"{name}.zarr")

@@ -6,6 +6,7 @@ the parts to train on. Each is a dataset along `time`, as `pooling.flatten` make
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,6 +20,7 @@ from greyswan.studies.pooling import along_time
 
 Rule = Callable[[xr.Dataset, Sequence[xr.Dataset]], xr.Dataset | Sequence[xr.Dataset]]
 CORRECTION = 5  # Snapshots for which the solver runs a sample.
+SHARING = "real-share", "recoloured"
 _MARGIN = 0.1  # Of the real record's range, by which a sample may lie outside it.
 _KICK = 1e-3
 
@@ -36,6 +38,19 @@ def real_share(real: xr.Dataset, samples: Sequence[xr.Dataset], share: float) ->
     newest, odds = samples[-1], share / (1 - share)
     kept = min(real.sizes["time"], round(odds * newest.sizes["time"]))
     return [real.isel(time=slice(kept)), newest.isel(time=slice(round(kept / odds)))]
+
+
+def recoloured(real: xr.Dataset, samples: Sequence[xr.Dataset], share: float) -> list[xr.Dataset]:
+    """`real_share`, with each Fourier mode of the samples scaled to the real record's power."""
+    declared, kept, newest = reading.declaration_of(real), *real_share(real, samples, share)
+    grid, fields = declared.grid, _vorticity(newest)
+    wanted, found = (
+        declared.symmetries.pool(grid.power(values).mean(0))
+        for values in (_vorticity(real), fields)
+    )
+    gain = np.sqrt(wanted / np.maximum(found, 1e-12 * found.max()))
+    scaled = {"vorticity": grid.to_nodal(grid.to_modal(fields) * gain).astype(np.float32)}
+    return [kept, along_time(scaled, reading.follows(newest), newest.generation.values, real.attrs)]
 
 
 def verified(real: xr.Dataset, samples: Sequence[xr.Dataset]) -> list[xr.Dataset]:
@@ -68,20 +83,34 @@ def fresh(real: xr.Dataset, samples: Sequence[xr.Dataset], kind: str) -> list[xr
     return [_of_runs(real, run[None, stride - 1 :: stride], generation=0)]
 
 
+_RULES: dict[str, Callable[..., list[xr.Dataset]]] = {
+    "all-gen": all_gen,
+    "last-gen": last_gen,
+    "real-share": real_share,
+    "recoloured": recoloured,
+    "verified": verified,
+    "corrected": corrected,
+    "fresh": fresh,
+}
+
+
+def listed(strategy: str | Rule | Sequence[str | Rule]) -> list[Any]:
+    if isinstance(strategy, str):
+        return [name.strip() for name in strategy.split(",")]
+    return [strategy] if callable(strategy) else list(strategy) or [""]
+
+
+def require_known(name: str) -> None:
+    if name not in _RULES:
+        raise GreyswanError(f"there is no strategy {name!r}; choose from {', '.join(_RULES)}")
+
+
 def named(name: str, record: xr.Dataset, *, kind: str, share: float) -> Rule:
-    rules: dict[str, Rule] = {
-        "all-gen": all_gen,
-        "last-gen": last_gen,
-        "real-share": partial(real_share, share=share),
-        "verified": verified,
-        "corrected": partial(corrected, kind=kind),
-        "fresh": partial(fresh, kind=kind),
-    }
-    if name not in rules:
-        raise GreyswanError(f"there is no strategy {name!r}; choose from {', '.join(rules)}")
+    require_known(name)
     if name in ("corrected", "fresh"):
         _solver(record)
-    return rules[name]
+        return partial(_RULES[name], kind=kind)
+    return partial(_RULES[name], share=share) if name in SHARING else _RULES[name]
 
 
 def _solver(record: xr.Dataset) -> Callable[[np.ndarray, int], np.ndarray]:

@@ -17,9 +17,10 @@ from greyswan.records.reading import open_record
 from greyswan.report import page
 from greyswan.report.study_figures import Entry, Row, write_study
 from greyswan.stats.comparison import Numbers
+from greyswan.studies.collapse import collapse
 from greyswan.studies.design import locate, read_design
 from greyswan.studies.estimates import estimate
-from greyswan.studies.layout import Layout
+from greyswan.studies.layout import Layout, Run
 from greyswan.studies.tasks import side_by_side
 
 
@@ -32,7 +33,8 @@ def study(
     more seeds or datasets.
 
     Args:
-        name: `laptop`, `paper`, or a TOML file. A copy to edit is left in `out`.
+        name: `laptop`, `paper`, `collapse`, `remedies`, or a TOML file. A copy to edit is left
+            in `out`.
         dry_run: Only return the tasks, with estimates of their time and disk space.
         overwrite: Redo tasks whose settings have changed, instead of stopping at the first.
     """
@@ -62,26 +64,45 @@ def study(
             partial(fit, layout.record(run.dataset), run.model, kind=run.kind, seed=run.seed)
             for run in layout.runs
         ],
-        at_once=None if choose_device(design.train.get("device", "auto")).type == "cpu" else 1,
+        device=design.train.get("device", "auto"),
     )
     for run in layout.runs:
         sample(
             run.model, run.emulation, seed=run.seed, **design.sample[run.kind], overwrite=overwrite
         )
-    return _report(layout)
+    lineages = [_lineage(layout, run, overwrite) for run in layout.lineages]
+    return _report(layout, lineages)
 
 
-def _report(layout: Layout) -> Numbers:
+def _lineage(layout: Layout, run: Run, overwrite: bool) -> Numbers:
+    assert layout.design.collapse is not None
+    numbers = collapse(
+        layout.record(run.dataset),
+        run.lineage,
+        truth=layout.record("truth"),
+        kind=run.kind,
+        seed=run.seed,
+        overwrite=overwrite,
+        **layout.design.collapse.options,
+    )
+    kept = {key: numbers[key] for key in ("strategies", "return_period")}
+    return {"name": run.name, "dataset": run.dataset, "kind": run.kind, "seed": run.seed, **kept}
+
+
+def _report(layout: Layout, lineages: list[Numbers]) -> Numbers:
     design, rows = layout.design, []
-    subject = partial(Subject, anomalies=design.anomalies)
+    subject = partial(Subject, anomalies=design.anomalies and bool(design.kinds))
     truth = subject(layout.record("truth"))
-    numbers: Numbers = {"datasets": {}, "runs": []}
+    numbers: Numbers = {"datasets": {}, "runs": [], "collapse": lineages}
     for name in design.datasets:
         log.info("Evaluating the emulators of %s", name)
         runs = [run for run in layout.runs if run.dataset == name]
         training = subject(layout.record(name))
         emulations = [subject(run.emulation) for run in runs]
         judged = judge(emulations, truth, training, period=design.return_period)
+        numbers["datasets"][name], numbers["truth"] = judged["training"], judged["truth"]
+        if not runs:
+            continue
         examples, _ = read_examples(open_record(layout.record(name)))
         device = choose_device(design.train.get("device", "auto"))
         errors = {run: validation_error(Model.load(run.model, device), examples) for run in runs}
@@ -99,7 +120,6 @@ def _report(layout: Layout) -> Numbers:
             }
             numbers["runs"].append({**found, **own})
             entries.append(Entry(emulation.portrait, is_best))
-        numbers["datasets"][name], numbers["truth"] = judged["training"], judged["truth"]
         rows.append(Row(name, training.portrait, entries))
     numbers = for_json(numbers)
     write_study(layout.folder, design.title, numbers, truth.portrait, rows)

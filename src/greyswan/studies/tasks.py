@@ -2,24 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any
+from typing import TypeVar
 
 from greyswan import progress
-from greyswan.emulators.hardware import sharing_threads
+from greyswan.emulators.hardware import choose_device, sharing_threads
 from greyswan.records.streaming import cores
 
+Result = TypeVar("Result")
 
-def side_by_side(tasks: Sequence[Callable[[], Any]], *, at_once: int | None = None) -> None:
+
+def side_by_side(tasks: Sequence[Callable[[], Result]], *, device: str = "cpu") -> list[Result]:
     """Share the cores among tasks, and stop them all at the first failure or interruption.
 
-    Two compact trainings on a core each finish 1.5 times sooner than in turn on both.
+    Two compact trainings on a core each finish 1.5 times sooner than in turn on both. Tasks
+    on a GPU take turns.
     """
-    workers = max(1, min(at_once or cores(), len(tasks)))
+    workers = max(1, min(cores(), len(tasks))) if choose_device(device).type == "cpu" else 1
     with sharing_threads(workers):
         pool = ThreadPoolExecutor(workers)
         try:
-            for finished in as_completed([pool.submit(task) for task in tasks]):
+            futures = [pool.submit(task) for task in tasks]
+            for finished in as_completed(futures):
                 finished.result()
+            return [future.result() for future in futures]
         except BaseException:
             progress.abandon.set()
             raise

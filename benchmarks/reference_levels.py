@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 
 import greyswan
+from greyswan.flow.diagnostics import FIELDS
 from greyswan.stats.return_periods import Tail
-from greyswan.stats.summary import EXTREMES, sign
+from greyswan.stats.summary import extremes_of, sign
 
 REFERENCES = Path(__file__).parents[1] / "tests" / "data"
 PERIODS = [2, 10, 100, 1_000, 10_000]
+EXTREMES = extremes_of(FIELDS)
 
 
 def reference(file, column, **wanted):

@@ -6,12 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from greyswan.commands.judging import Subject
+from greyswan.flow.diagnostics import FIELDS
 from greyswan.report import style, tail_figures
 from greyswan.report.cast import Cast
-from greyswan.stats import pareto
-from greyswan.stats.summary import EXTREMES, sign
+from greyswan.stats.extreme_values import GPD
+from greyswan.stats.summary import extremes_of, sign
 
 FIGURE = Path(__file__).parents[1] / "docs" / "return-periods.png"
+GPD_PERIOD = 20  # The baseline's threshold is the level that one snapshot in this many exceeds.
+
+
+def baseline(tail):
+    return GPD(tail, tail.level(GPD_PERIOD))
 
 
 def table(scores):
@@ -53,13 +59,13 @@ def figure(emulations, truth, record):
         subject.name = f"compact {name}"
     known = Subject(record).portrait
     cast = Cast([subject.portrait for subject in subjects], Subject(truth).portrait, known)
-    periods = np.geomspace(pareto.THRESHOLD_PERIOD, 4e5, 40)
+    periods = np.geomspace(GPD_PERIOD, 4e5, 40)
     with style.styled():
         drawn = tail_figures.return_periods(cast)
         panels = np.reshape(drawn.axes[:6], (2, 3)).T.ravel()
-        for axes, extreme in zip(panels, EXTREMES, strict=True):
+        for axes, extreme in zip(panels, extremes_of(FIELDS), strict=True):
             axes.set_ylim(axes.get_ylim())
-            levels = sign(extreme) * pareto.extrapolate(known.tails[extreme], periods)
+            levels = sign(extreme) * baseline(known.tails[extreme]).level(periods)
             axes.plot(periods, levels, "--", color=style.TRAINING, gid="GPD of the record")
         drawn.legends.clear()
         style.legend(drawn, columns=6)

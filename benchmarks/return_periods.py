@@ -15,13 +15,12 @@ from pathlib import Path
 
 import filelock
 import numpy as np
-from return_period_report import figure, table
+from return_period_report import baseline, figure, table
 
 import greyswan
 from greyswan.commands.judging import Subject
 from greyswan.outputs import is_finished, read_toml
 from greyswan.records.streaming import cores
-from greyswan.stats import pareto
 from greyswan.stats.return_periods import USUAL_PERIOD, Tail, noise_floor, tail_error
 
 SCORES = Path(__file__).with_suffix(".json")
@@ -145,7 +144,7 @@ def _tail_scores(emulation, truth):
 def _baseline(record, truth):
     """The tail error of a GPD fitted to each tail of the training record."""
     errors = [
-        pareto.extrapolate(tail, np.array(USUAL_PERIOD)) / truth.tails[name].level(USUAL_PERIOD) - 1
+        baseline(tail).level(USUAL_PERIOD) / truth.tails[name].level(USUAL_PERIOD) - 1
         for name, tail in record.tails.items()
     ]
     return float(np.mean(np.abs(errors)))

@@ -1,5 +1,6 @@
 """Small records and models that many tests share. Tests must not change them."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,9 @@ import xarray as xr
 
 import greyswan
 from greyswan.flow.grid import Grid
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 SMALL = {"grid": 16, "reynolds": 40, "beta": 0, "spin_up": 500}
 

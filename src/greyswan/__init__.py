@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from greyswan.commands.convert import convert
     from greyswan.commands.dataset import dataset
     from greyswan.commands.evaluate import evaluate
+    from greyswan.commands.levels import levels
     from greyswan.commands.sample import sample
     from greyswan.commands.simulate import simulate
     from greyswan.commands.train import train
@@ -26,6 +27,7 @@ __all__ = [
     "dataset",
     "demo",
     "evaluate",
+    "levels",
     "open_record",
     "sample",
     "simulate",

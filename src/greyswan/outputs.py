@@ -85,15 +85,10 @@ def produce(
     `work` must carry on from whatever it left in `folder / UNFINISHED`. An output that is being
     overwritten stays as it is until its replacement is whole.
     """
-    text = to_toml(settings)
-    conflict = _conflict(path, tomllib.loads(text))
-    if conflict is None:
-        _finish(path, text, work)
-    elif not overwrite:
-        raise GreyswanError(
-            f"{path} was made with other settings ({conflict}); "
-            "choose another name or add --overwrite"
-        )
+    is_new = not path.exists() or (path.is_dir() and all(map(_is_scratch, path.iterdir())))
+    found = read_toml(path / SETTINGS) if (path / SETTINGS).is_file() else {}
+    if is_new or not must_replace(path, found, settings, overwrite=overwrite):
+        _finish(path, to_toml(settings), work)
     else:
         if (path / UNFINISHED).is_dir():
             _lock(path).release()
@@ -103,18 +98,21 @@ def produce(
         replacement.rename(path.resolve())
 
 
-def _conflict(path: Path, wanted: Settings) -> str | None:
-    """How an existing output's settings differ from those wanted, or None if they do not."""
-    if not path.exists() or (path.is_dir() and all(map(_is_scratch, path.iterdir()))):
-        return None
-    found = read_toml(path / SETTINGS) if (path / SETTINGS).is_file() else {}
+def must_replace(path: Path, found: Settings, wanted: Settings, *, overwrite: bool) -> bool:
+    """Whether an output, which has the settings `found`, is to make way for the one `wanted`."""
     if "greyswan" not in found:
         raise GreyswanError(f"{path} exists and is not an output of greyswan; choose another name")
     if (found["greyswan"] == "train") != (wanted["greyswan"] == "train"):
         raise GreyswanError(
             f"a model and a record cannot replace each other, as at {path}; choose another name"
         )
-    return _difference(found, wanted)
+    conflict = _difference(found, tomllib.loads(to_toml(wanted)))
+    if conflict and not overwrite:
+        raise GreyswanError(
+            f"{path} was made with other settings ({conflict}); "
+            "choose another name or add --overwrite"
+        )
+    return conflict is not None
 
 
 def _is_scratch(entry: Path) -> bool:

@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 
 import greyswan
 from greyswan import GreyswanError
+from greyswan.commands.examples import read_examples
 from greyswan.commands.selection import validation_error
-from greyswan.commands.train import read_examples
 from greyswan.emulators import stepping
 from greyswan.emulators import training as training_loop
 from greyswan.emulators.paper import PaperEmulator
@@ -252,7 +252,7 @@ def test_unusable_training_data_names_the_cause(training, truth, models, as_data
     record = greyswan.open_record(training)
     shuffled = greyswan.sample(models["static"], tmp_path / "static", members=1, snapshots=64)
     for data, options, cause in [
-        (record.isel(time=slice(63)), {}, "needs 64"),
+        (record.isel(time=slice(47)), {}, "needs 48"),
         (truth, {}, "extremes only"),
         (as_dataset(np.ones((70, 8, 8))), {}, "never changes"),
         (record.isel(time=slice(0, 400, 2)), {"kind": "dynamic"}, "fewer gaps"),

@@ -8,11 +8,11 @@ import xarray as xr
 
 import greyswan
 from greyswan import GreyswanError
-from greyswan.commands.train import read_examples
+from greyswan.commands.examples import read_examples
+from greyswan.commands.judging import Subject
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 from greyswan.records import reading, replaying
-from greyswan.records.copying import open_summarised
 
 
 def test_a_py2d_folder_is_read_in_time_order_with_its_symmetries(py2d_run, tmp_path):
@@ -104,11 +104,9 @@ def test_axes_are_found_by_name(as_dataset, tmp_path, dims):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda d: d.rename(x="dim_2"), "name them time, y and x"),
-        (lambda d: d.rename(vorticity="rain"), "no variable vorticity"),
-        (lambda d: d.drop_attrs(), "not declared"),
+        (lambda d: d.rename(x="dim_2"), "--dims"),
+        (lambda d: d.assign_attrs(periodic="x"), "declared incompressible needs"),
         (lambda d: d.assign_attrs(format_version=2), "upgrade"),
-        (lambda d: d.assign_coords(y=Grid(8, 8).y[::-1]), "must rise evenly"),
         (lambda d: d.where(d.time > 0), "missing or infinite"),
     ],
 )
@@ -136,10 +134,10 @@ def test_missing_and_truncated_chunks_never_count_as_data(training, tmp_path, ch
 
 def test_an_edited_dataset_is_summarised_afresh(training, truth):
     record = greyswan.open_record(training).isel(time=slice(100))
-    doubled = open_summarised(record.assign(vorticity=2 * record.vorticity))
+    doubled = Subject(record.assign(vorticity=2 * record.vorticity)).record
     np.testing.assert_allclose(doubled.u_max, 2 * record.u_max, rtol=1e-5)
     with pytest.raises(GreyswanError, match="cut in time"):
-        open_summarised(greyswan.open_record(truth).isel(time=slice(100)))
+        greyswan.evaluate(greyswan.open_record(truth).isel(time=slice(100)))
 
 
 def test_replayed_anomalies_equal_those_of_stored_fields(tmp_path, small, smooth_field):

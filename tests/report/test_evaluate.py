@@ -90,7 +90,7 @@ def test_the_page_stands_alone_holds_the_numbers_and_keeps_names_as_text(trainin
     page = (tmp_path / "r.html").read_text()
     assert "<script" not in page and "&lt;script&gt;" in page
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(links) == 10 and all(link.startswith("data:") for link in links)
+    assert len(links) == 11 and all(link.startswith("data:") for link in links)
     assert json.loads(base64.b64decode(links[-1].split(",")[1])) == numbers
     assert page.index("Stable and physical?") < page.index("<img")
 
@@ -112,7 +112,7 @@ def test_requests_that_cannot_be_met_name_the_cause(short, truth, as_dataset, tm
         (short, {"return_period": 1000}, "needs 50,000"),
         (short, {"report": tmp_path / "thesis.html"}, "choose another name"),
         (tmp_path / "nowhere", {}, "does not exist"),
-        (tmp_path / "thesis.html", {}, "neither"),
+        (tmp_path / "thesis.html", {}, "no format"),
     ]:
         with pytest.raises(GreyswanError, match=cause):
             greyswan.evaluate(data, truth=truth, **options)

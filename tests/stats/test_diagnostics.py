@@ -6,10 +6,12 @@ import scipy.stats
 from greyswan.flow.diagnostics import complete
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
+from greyswan.records.declaration import Declaration
 from greyswan.stats import climate
+from greyswan.stats.flow_summary import FlowSummariser
 from greyswan.stats.forecasts import ensemble_scores
 from greyswan.stats.novelty import NearestSnapshot
-from greyswan.stats.summary import LEAD, Summariser
+from greyswan.stats.summary import LEAD
 
 GRID, SYMMETRIES = Grid(16, 16), Symmetries.of_forcing(4, 2)
 
@@ -34,7 +36,8 @@ def all_images(field):
 
 
 def summarise(fields, block):
-    summariser = Summariser(GRID, len(fields), ("vorticity",), sequential=True)
+    domain = Declaration(grid=GRID, spacing=1, symmetries=Symmetries()).domain
+    summariser = FlowSummariser(domain, len(fields), ("vorticity",), sequential=True, measures={})
     summary = summariser.start()
     for first in range(0, len(fields), block):
         summariser.add(summary, {"vorticity": fields[first : first + block]}, first)

@@ -7,9 +7,9 @@ import xarray as xr
 import greyswan
 from greyswan import GreyswanError
 from greyswan.emulators import training as training_loop
-from greyswan.records import reading
+from greyswan.records import pooling, reading
 from greyswan.stats.collapse import collapse_of
-from greyswan.studies import pooling, strategies
+from greyswan.studies import strategies
 
 QUICK = {"steps": 2, "width": 4, "return_period": 10}
 

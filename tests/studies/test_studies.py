@@ -33,6 +33,11 @@ snapshots = 60
 members = 2
 snapshots = 250
 spin_up = 5
+[collapse]
+datasets = ["mine"]
+strategy = "real-share"
+generations = 2
+steps = 2
 """
 
 
@@ -50,6 +55,8 @@ def test_a_study_shows_every_seed_and_never_redoes_a_task(study_file, tmp_path, 
     )
     numbers = greyswan.study(study_file, out)
     assert len(numbers["runs"]) == 4
+    (lineage,) = numbers["collapse"]
+    assert lineage["strategies"]["real-share"]["generations"][1]["training_snapshots"] == 4000
     for kind in ("static", "dynamic"):
         runs = sorted(
             (run for run in numbers["runs"] if run["kind"] == kind),
@@ -58,7 +65,7 @@ def test_a_study_shows_every_seed_and_never_redoes_a_task(study_file, tmp_path, 
         assert [run["best"] for run in runs] == [True, False]
         assert runs[0]["anomaly_tail_error"]["return_period"] == 10
     assert "&lt;b&gt;Small" in (out / "report.html").read_text()
-    assert b"/Count 2" in (out / "figures.pdf").read_bytes()
+    assert b"/Count 3" in (out / "figures.pdf").read_bytes()
 
     def stamps():
         return {path: path.stat().st_mtime_ns for path in out.glob("*/**/*") if path.is_file()}
@@ -82,6 +89,8 @@ def test_a_study_shows_every_seed_and_never_redoes_a_task(study_file, tmp_path, 
         ("steps = 60", "seed = 3", "set by the study"),
         ("datasets.mine", 'datasets."../up"', "plain name"),
         ("[truth]", "[truth", "not valid TOML"),
+        ('["mine"]', '["yours"]', "add a table"),
+        ("real-share", "real", "no strategy"),
         ("grid = 16", 'recipe = "C"', "no dataset named"),
         ("return_period = 10", "return_period = 1000", "too short"),
     ],
@@ -100,10 +109,14 @@ def test_the_papers_study_is_its_size_and_says_what_that_costs(study_file, tmp_p
         design.sample["static"] == design.sample["dynamic"] == {"members": 5, "snapshots": 250_000}
     )
     assert read_design(locate("laptop")).datasets == design.datasets
+    for name in ("paper", "collapse"):
+        table = read_design(locate(name)).collapse
+        assert (table.datasets, table.options["generations"]) == (["B"], 10)
+    assert design.collapse.options["epochs"] == 800
     study_file.write_text(
         study_file.read_text().replace("steps = 60", 'model = "paper"').replace("= 250", "= 250000")
     )
-    assert "861 GPU-hours" in greyswan.study(study_file, tmp_path / "out", dry_run=True)["notes"][0]
+    assert "865 GPU-hours" in greyswan.study(study_file, tmp_path / "out", dry_run=True)["notes"][0]
 
 
 def test_dataset_b_is_still_spinning_up_and_a10x_contains_a(tmp_path):

@@ -11,6 +11,7 @@ import greyswan
 from greyswan.cli.text import (
     describe_collapse,
     describe_evaluation,
+    describe_levels,
     describe_record,
     describe_study,
     describe_tasks,
@@ -24,8 +25,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Data = Annotated[Path, Argument(help="A record, or a run folder that py2d wrote.")]
-Out = Annotated[Path, Argument(help="The record to write, such as run.zarr.")]
+Data = Annotated[Path, Argument(help="A record, or any data that convert reads.")]
+Out = Annotated[Path, Argument(help="The record to write, such as run.zarr or run.nc.")]
 Snapshots = Annotated[int | None, Option(help="Snapshots per member; 2500 by default.")]
 Seed = Annotated[int | None, Option(help="0 by default.")]
 Device = Annotated[
@@ -49,6 +50,17 @@ BestOf = Annotated[
 ]
 Width = Annotated[int | None, Option(help="Sets the networks' channels; 32 by default.")]
 LearningRate = Annotated[float | None, Option(help="Its peak; by default the model's own.")]
+Observable = Annotated[
+    list[str] | None,
+    Option(
+        help="[NAME=]VARIABLE:max, :min, :mean, :point=Y,X or :box=Y0,Y1,X0,X1, and maybe "
+        ":window=N for a running mean."
+    ),
+]
+Period = Annotated[
+    str | None, Option(metavar="FIRST,LAST", help="Keep only these years, or times if undated.")
+]
+Report = Annotated[Path | None, Option(help="Write a self-contained HTML page here.")]
 Json = Annotated[bool, Option("--json", help="Print the numbers as one JSON object.")]
 
 
@@ -82,6 +94,7 @@ def simulate(
     ] = None,
     extremes_only: ExtremesOnly = False,
     velocity: Velocity = False,
+    observable: Observable = None,
     reynolds: Annotated[float | None, Option(help="500 by default.")] = None,
     drag: Annotated[float | None, Option(help="0.1 by default.")] = None,
     beta: Annotated[float | None, Option(help="20 by default.")] = None,
@@ -123,14 +136,45 @@ def dataset(
 
 @app.command()
 def convert(
-    source: Data, out: Out, extremes_only: ExtremesOnly = False, overwrite: Overwrite = False
+    source: Annotated[
+        list[Path],
+        Argument(
+            help="NetCDF, Zarr, HDF5, .npy, .npz, MATLAB or CSV; "
+            "several files or their folder; or a py2d run."
+        ),
+    ],
+    out: Out,
+    variables: Annotated[
+        str | None, Option(metavar="A,B", help="Those to keep, or names for a bare array's.")
+    ] = None,
+    dims: Annotated[
+        str | None,
+        Option(metavar="time,y,x", help="Each axis in order: time, y, x, member or another name."),
+    ] = None,
+    select: Annotated[
+        str | None,
+        Option(
+            metavar="level=850", help="One entry of another axis; by default each is a variable."
+        ),
+    ] = None,
+    period: Period = None,
+    periodic: Annotated[
+        str | None, Option(metavar="x,y", help="The axes that wrap round, or none.")
+    ] = None,
+    spacing: Annotated[
+        float | None, Option(help="Time between snapshots that have no dates.")
+    ] = None,
+    symmetries: Annotated[
+        str | None,
+        Option(
+            metavar="x,y=4,mirror", help="Any shift along x, quarters along y, a flow's mirror."
+        ),
+    ] = None,
+    extremes_only: ExtremesOnly = False,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Copy a py2d run folder into a record."""
-    print(
-        describe_record(
-            out, greyswan.convert(source, out, extremes_only=extremes_only, overwrite=overwrite)
-        )
-    )
+    """Copy your data into a record, saying what it does not say itself."""
+    print(describe_record(out, greyswan.convert(**_given(locals()))))
 
 
 @app.command()
@@ -168,6 +212,7 @@ def sample(
     ] = None,
     extremes_only: ExtremesOnly = False,
     velocity: Velocity = False,
+    observable: Observable = None,
     sampler: Annotated[
         str | None, Option(help="few-step, multistep or ancestral; by default the model's own.")
     ] = None,
@@ -188,9 +233,19 @@ def evaluate(
     training: Annotated[
         Path | None, Option(help="The record that the emulators were trained on.")
     ] = None,
-    report: Annotated[Path | None, Option(help="Write a self-contained HTML page here.")] = None,
+    report: Report = None,
     return_period: Annotated[
         int | None, Option(help="Of the tail error; by default the longest possible, up to 10000.")
+    ] = None,
+    observable: Observable = None,
+    back_test: Annotated[
+        Path | None,
+        Option(
+            help="Retrain in this folder without the record's strongest events, and foresee them."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="What the back-test trains; by default what made each emulation.")
     ] = None,
     anomalies: Annotated[
         bool,
@@ -208,10 +263,48 @@ def evaluate(
         training=training,
         report=report,
         return_period=return_period,
+        observable=observable,
+        back_test=back_test,
+        model=model,
         anomalies=anomalies,
         forecast=forecast,
     )
     print(json.dumps(numbers) if as_json else describe_evaluation(numbers, report))
+
+
+@app.command()
+def levels(
+    data: Annotated[Path, Argument(help="A CSV series, or any data that convert reads.")],
+    column: Annotated[
+        str | None, Option(help="The column, or the variable whose extreme is taken.")
+    ] = None,
+    observable: Observable = None,
+    method: Annotated[
+        str | None, Option(help="gev or gpd; gpd unless the rows are yearly.")
+    ] = None,
+    threshold: Annotated[float | None, Option(help="For gpd; by default chosen by a rule.")] = None,
+    tail: Annotated[str | None, Option(help="max (the default) or min.")] = None,
+    return_periods: Annotated[
+        str | None, Option(metavar="10,100", help="In years for dated rows, and otherwise in rows.")
+    ] = None,
+    block: Annotated[int | None, Option(help="Rows in a block for gev; a year if dated.")] = None,
+    decluster: Annotated[
+        bool, Option("--decluster", help="Fit only the peak of each event.")
+    ] = False,
+    run_length: Annotated[
+        int | None, Option(help="Decluster, with events over this many rows apart.")
+    ] = None,
+    period: Period = None,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Fit return levels, with intervals, by extreme value theory."""
+    options = _given(locals())
+    del options["as_json"]
+    if return_periods is not None:
+        options["return_periods"] = return_periods.split(",")
+    numbers = greyswan.levels(**options)
+    print(json.dumps(numbers) if as_json else describe_levels(numbers, report))
 
 
 @app.command()
@@ -221,16 +314,14 @@ def collapse(
     strategy: Annotated[
         str | None,
         Option(
-            help="all-gen (the default), last-gen, real-share, recoloured, verified, corrected "
-            "or fresh; or several, with commas."
+            help="all-gen (the default), last-gen, real-share, verified, corrected or fresh; "
+            "or several, with commas."
         ),
     ] = None,
     generations: Annotated[int | None, Option(help="10 by default.")] = None,
     truth: Annotated[Path | None, Option(help="A long run to score the tails against.")] = None,
     return_period: Annotated[int | None, Option(help="Of the tail error; 100 by default.")] = None,
-    real_share: Annotated[
-        float | None, Option(help="Of real data, where it is mixed in; 0.5 by default.")
-    ] = None,
+    real_share: Annotated[float | None, Option(help="For real-share; 0.5 by default.")] = None,
     kind: Kind = None,
     model: Model = None,
     minutes: Minutes = None,
@@ -261,7 +352,7 @@ def animate(
         bool, Option("--overwrite", help="Replace the file if it exists.")
     ] = False,
 ) -> None:
-    """Animate a record's vorticity."""
+    """Animate a record's first variable."""
     print(greyswan.animate(**_given(locals())))
 
 

@@ -16,7 +16,7 @@ def describe_record(path: Path, record: Any) -> str:
 
 
 def describe_evaluation(numbers: dict[str, Any], report: Path | None) -> str:
-    from greyswan.stats.verdict import QUESTIONS
+    from greyswan.stats.verdict import QUESTIONS, tail_name
 
     lines = []
     for emulation in numbers["emulations"]:
@@ -27,11 +27,48 @@ def describe_evaluation(numbers: dict[str, Any], report: Path | None) -> str:
             lines.append(
                 _paragraph(f"{QUESTIONS[key]} {found['answer'].upper()}. {found['reason']}")
             )
+        if test := emulation.get("back_test"):
+            counts = (
+                f"{tail_name(name)} {t['predicted']:.1f} of {t['held_out']}"
+                + " (inconsistent)" * (not t["consistent"])
+                for name, t in test["tails"].items()
+            )
+            lines.append(
+                _paragraph(f"Back-test. Held-out snapshots foreseen: {', '.join(counts)}.")
+            )
     if numbers["cannot_know"]:
         lines += ["Not known", *map(_paragraph, numbers["cannot_know"])]
     return "\n".join(
         [*lines, f"Report: {report}" if report else "Add --report FILE.html for the figures."]
     )
+
+
+def describe_levels(numbers: dict[str, Any], report: Path | None) -> str:
+    fit, unit = numbers["parameters"], numbers["unit"]
+    if numbers["method"] == "gev":
+        data = f"GEV on {numbers['blocks']:,} block {numbers['tail']}ima"
+    else:
+        side = "above" if numbers["tail"] == "max" else "below"
+        data = f"GPD on {numbers['exceedances']:,} exceedances {side} {numbers['threshold']:.6g}"
+        if numbers["run_length"] is not None:
+            data += f", as {numbers['fitted']:,} events over {numbers['run_length']} rows apart"
+        if numbers["extremal_index"]:
+            data += f"; extremal index {numbers['extremal_index']:.2f}"
+    lines = [
+        f"{numbers['observable']}: {data}",
+        f"location {fit['location']:.6g}, scale {fit['scale']:.5g}, shape {fit['shape']:.3f}",
+    ]
+    for row in numbers["levels"]:
+        level = f"{row['level']:.5g} {numbers['units']}".removesuffix(" 1").strip()
+        lines.append(
+            f"{row['return_period']:>8,.10g} {unit}: {level}, "
+            f"95% interval {row['lower']:.5g} to {row['upper']:.5g}"
+        )
+        if between := row["time_between_events"]:
+            lines[-1] += (
+                f"; separate events {float(f'{between:.3g}'):,.10g} {numbers['time_unit']} apart"
+            )
+    return "\n".join([*lines, *numbers["notes"], *([f"Report: {report}"] if report else [])])
 
 
 def describe_tasks(numbers: dict[str, Any]) -> str:
@@ -74,13 +111,16 @@ def describe_collapse(numbers: dict[str, Any], out: Path) -> str:
 
 
 def _fates(numbers: dict[str, Any]) -> list[str]:
+    from greyswan.stats.verdict import size_of
+
     lines = []
     for name, chain in numbers["strategies"].items():
         end, last = chain["collapse"], chain["generations"][-1]
         fate = f"collapses at generation {end['generation']} ({end['cause']})" if end else None
         lines.append(f"{name}: {fate or 'no collapse'}")
         if last["drift"]:
-            lines[-1] += f"; tails drift {last['drift']['tails']:.1%} by {last['name']}"
+            size = size_of(last["drift"]["tails"], numbers["error_unit"] == "relative")
+            lines[-1] += f"; tails drift {size} by {last['name']}"
     return lines
 
 

@@ -1,5 +1,7 @@
 """`animate`: a rollout as a GIF."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -29,7 +31,7 @@ def animate(
     member: Whole = 0,
     overwrite: bool = False,
 ) -> Path:
-    """Animate a member's first snapshots of vorticity. A record of extremes only is replayed."""
+    """Animate the first variable from a member's start. A record of extremes only is replayed."""
     path, record = Path(out), reading.open_record(data)
     lengths = reading.valid_lengths(record)
     if path.suffix.lower() != ".gif":
@@ -40,6 +42,7 @@ def animate(
         raise GreyswanError(
             f"{reading.name_of(data)} has no snapshots of member {member}; choose another, from 0"
         )
+    is_flow = reading.declaration_of(record).is_flow
     count, frames = min(snapshots, int(lengths[member])), []
     with (
         replaying.again(record) as (source, plan, _),
@@ -55,22 +58,34 @@ def animate(
                     name: values[member - members.start, : count - position]
                     for name, values in given.items()
                 }
-                frames.append(complete(own)[0]["vorticity"])
+                frames.append(complete(own)[0]["vorticity"] if is_flow else own[plan.given[0]])
             position += length
             progress.advance(length)
-    first, *rest = _pictures(plan.declaration.grid, np.concatenate(frames))
+    draw = _smoothed if is_flow else _enlarged
+    first, *rest = map(_picture, draw(plan.declaration.grid, np.concatenate(frames)))
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         first.save(draft, save_all=True, append_images=rest, duration=70, loop=0, optimize=False)
     return path
 
 
-def _pictures(grid: Grid, vorticity: np.ndarray) -> list[Image.Image]:
+def _smoothed(grid: Grid, vorticity: np.ndarray) -> Iterator[np.ndarray]:
     fine, limit = Grid(_PIXELS, _PIXELS), max(float(abs(vorticity).max()), 1e-30)
-    palette = matplotlib.colormaps["RdBu_r"](np.arange(256), bytes=True)[:, :3].tobytes()
-    pictures = []
     for field in vorticity:
-        smooth = fine.to_nodal(grid.resize(grid.to_modal(field / limit), fine))
-        pictures.append(Image.fromarray((127.5 * (smooth[::-1].clip(-1, 1) + 1)).astype(np.uint8)))
-        pictures[-1].putpalette(palette)
-    return pictures
+        yield fine.to_nodal(grid.resize(grid.to_modal(field / limit), fine))
+
+
+def _enlarged(grid: Grid, fields: np.ndarray) -> Iterator[np.ndarray]:
+    low, high = np.fmin.reduce(fields, axis=None), np.fmax.reduce(fields, axis=None)
+    pixels = np.ones((math.ceil(_PIXELS / max(grid.shape)),) * 2)
+    for field in fields:
+        yield np.kron((2 * field - high - low) / max(high - low, 1e-30), pixels)
+
+
+def _picture(field: np.ndarray) -> Image.Image:
+    """From values between −1 and 1. Masked cells are grey."""
+    colours = matplotlib.colormaps["RdBu_r"](np.linspace(0, 1, 255), bytes=True)[:, :3]
+    codes = np.nan_to_num(127 * (field[::-1].clip(-1, 1) + 1), nan=255)
+    picture = Image.fromarray(codes.round().astype(np.uint8))
+    picture.putpalette(colours.tobytes() + bytes([128] * 3))
+    return picture

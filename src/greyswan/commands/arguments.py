@@ -18,7 +18,13 @@ Whole = Annotated[int, Field(ge=0, lt=2**63)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Location = str | os.PathLike[str]
 
-_DATA_OPTIONS = {"initial", "report", "training", "truth"}  # Their readers check these.
+_DATA_OPTIONS = {
+    "initial",
+    "observable",
+    "report",
+    "training",
+    "truth",
+}  # Their readers check these.
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 

@@ -1,14 +1,17 @@
 """`evaluate`: how far an emulation's return periods can be trusted."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from greyswan.commands.arguments import Location, checked
-from greyswan.commands.judging import Subject, judge
+from greyswan.commands.judging import Subject, for_json, judge
 from greyswan.errors import GreyswanError
+from greyswan.fields.observables import Wanted
 from greyswan.records.reading import Data
 from greyswan.stats.comparison import Numbers
 
@@ -20,6 +23,9 @@ def evaluate(
     training: Data | None = None,
     report: Location | None = None,
     return_period: Annotated[int, Field(ge=2)] | None = None,
+    observable: Wanted = None,
+    back_test: Location | None = None,
+    model: Any = None,
     anomalies: bool = False,
     forecast: bool = False,
 ) -> Numbers:
@@ -31,6 +37,11 @@ def evaluate(
         report: Write a self-contained HTML page here.
         return_period: Of the headline tail error; by default the longest, up to 10,000, that the
             records are long enough for.
+        observable: Audit these too, such as "tas:box=40,50,280,290:window=5", or functions.
+        back_test: A folder in which to retrain each emulator without the training record's
+            strongest events, to see whether it foresees them.
+        model: What the back-test trains, if not the model that made each emulation: `compact`,
+            or your own object with `fit`.
         anomalies: Also rank departures from each member's own time mean. A record of extremes
             only is replayed for this, once, which takes as long as making it did.
         forecast: Also score each dynamic emulator's forecasts against lead time.
@@ -49,15 +60,22 @@ def evaluate(
         from greyswan.report import page
 
         page.require_replaceable(Path(report))
-    emulations = [Subject(data, anomalies=anomalies) for data in given]
+    if (back_test is not None and training is None) or (back_test is None and model is not None):
+        raise GreyswanError(
+            "a back-test needs a folder and a record; give --back-test and --training"
+        )
+    subject_of = partial(Subject, anomalies=anomalies, observable=observable)
+    emulations = [subject_of(data) for data in given]
     names = [subject.name for subject in emulations]
     for number, subject in enumerate(emulations, start=1):
         if names.count(subject.name) > 1:
             subject.name += f" ({number})"
-    references = [
-        None if data is None else Subject(data, anomalies=anomalies) for data in (truth, training)
-    ]
+    references = [None if data is None else subject_of(data) for data in (truth, training)]
+    tests = _back_tests(emulations, model) if back_test is not None else []
     numbers = judge(emulations, *references, period=return_period, forecast=forecast)
+    for number, (found, test) in enumerate(zip_longest(numbers["emulations"], tests), start=1):
+        folder = Path(back_test or "") / str(number)
+        found["back_test"] = test and for_json(test(references[1], folder, wanted=observable))
     if report is not None:
         from greyswan.report.cast import Cast
 
@@ -66,3 +84,15 @@ def evaluate(
         )
         page.write_evaluation(Path(report), numbers, cast)
     return numbers
+
+
+def _back_tests(emulations: Sequence[Subject], model: Any) -> list[Any]:
+    """One for each emulation, ready to run."""
+    from greyswan.commands.back_test import back_test, recipe_of
+    from greyswan.commands.train import require_trainable
+
+    if model is None:
+        return [partial(back_test, recipe=recipe_of(emulation)) for emulation in emulations]
+    require_trainable(model)
+    kinds = (("static", "dynamic")[e.opened.attrs.get("sequential", 1)] for e in emulations)
+    return [partial(back_test, recipe={"model": model, "kind": kind}) for kind in kinds]

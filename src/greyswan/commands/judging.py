@@ -1,42 +1,48 @@
 """From records to the numbers of a report."""
 
 import json
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
+from greyswan.commands.novelty import novelty
 from greyswan.errors import GreyswanError
-from greyswan.flow.diagnostics import complete
+from greyswan.fields.observables import Wanted
 from greyswan.records import reading, replaying
-from greyswan.records.copying import open_summarised
-from greyswan.records.portraying import portray
-from greyswan.stats import artefacts, comparison
+from greyswan.records.conforming import conform
+from greyswan.records.copying import observables_in, summarised
+from greyswan.records.portraying import observed_tails, portray
+from greyswan.stats import artefacts, audit, comparison
 from greyswan.stats.comparison import Numbers
-from greyswan.stats.novelty import NearestSnapshot
 from greyswan.stats.portrait import Portrait
 from greyswan.stats.return_periods import require_scorable
 from greyswan.stats.verdict import cannot_know, verdict
 
-_NOVELTY_SAMPLES, _OWN_SAMPLES = 256, 16
-
 
 class Subject:
-    """A record under evaluation."""
+    """A record under evaluation. Nothing but its description is read until it is needed."""
 
-    def __init__(self, data: reading.Data, *, anomalies: bool = False) -> None:
-        self.record = open_summarised(data)
-        self.name = reading.name_of(data)
-        self._anomalies = anomalies
-        self.has_fields = bool(reading.field_names(self.record))
+    def __init__(
+        self, data: reading.Data, *, anomalies: bool = False, observable: Wanted = None
+    ) -> None:
+        self.opened, self.name = reading.open_record(data), reading.name_of(data)
+        self._anomalies, self._wanted = anomalies, observable
+        self._is_in_memory = isinstance(data, xr.Dataset)
+        self.has_fields = bool(reading.field_names(self.opened))
+
+    @cached_property
+    def record(self) -> xr.Dataset:
+        wanted = observables_in(self.opened, self._wanted)
+        return summarised(self.opened, afresh=self._is_in_memory, observables=wanted)
 
     @cached_property
     def portrait(self) -> Portrait:
-        return portray(
-            self.record, self.name, replaying.anomalies(self.record) if self._anomalies else None
-        )
+        observed = observed_tails(self.record, observables_in(self.opened, self._wanted))
+        anomalies = replaying.anomalies(self.record) if self._anomalies else None
+        return portray(self.record, self.name, anomalies, observed)
 
 
 def judge(
@@ -48,26 +54,44 @@ def judge(
     forecast: bool = False,
 ) -> Numbers:
     references = [subject for subject in (truth, training) if subject]
-    require_comparable([*references, *emulations])
-    for reference in references:
-        if not reference.portrait.survives or not reference.portrait.sigma["vorticity"]:
-            raise GreyswanError(
-                f"{reference.name} has no whole member that varies; give another reference"
-            )
+    make_comparable([*references, *emulations])
     if period and truth:
-        for subject, role in ((truth, "truth"), *((e, e.portrait.kind) for e in emulations)):
-            sizes = subject.record.sizes
-            require_scorable(subject.name, period, role, sizes["member"], sizes["time"])
-    portraits = [subject.portrait if subject else None for subject in (truth, training)]
-    described = [comparison.describe(portrait) if portrait else None for portrait in portraits]
+        for subject in (truth, *emulations):
+            kind = "dynamic" if reading.declaration_of(subject.opened).sequential else "static"
+            sizes = subject.opened.sizes.get("member", 1), subject.opened.sizes["time"]
+            require_scorable(subject.name, period, "truth" if subject is truth else kind, *sizes)
+    for reference in references:
+        if not reference.portrait.survives or not any(reference.portrait.sigma.values()):
+            raise GreyswanError(
+                f"{reference.name} is constant or has no whole member; give one that varies"
+            )
+    _require_one_mask([subject.portrait for subject in (*references, *emulations)])
+    true, known = (subject.portrait if subject else None for subject in (truth, training))
+    described = [comparison.describe(portrait) if portrait else None for portrait in (true, known)]
+    portraits = [emulation.portrait for emulation in emulations]
+    distances = novelty(portraits, true, known, training.record) if training and known else None
     replay, results = _replay_by(references), []
-    for emulation, novelty in zip(emulations, _novelty(emulations, truth, training), strict=True):
-        found = comparison.compare(emulation.portrait, *portraits, period=period, replay=replay)
-        found["novelty"] = novelty
+    for index, emulation in enumerate(emulations):
+        found = comparison.compare(emulation.portrait, true, known, period=period, replay=replay)
+        found["novelty"] = distances and distances[index]
         found["forecast"] = _forecast(emulation, truth, training) if forecast else None
         results.append({"name": found["name"], "verdict": verdict(found, *described), **found})
-    numbers = {"emulations": results, "truth": described[0], "training": described[1]}
-    return for_json({**numbers, "cannot_know": cannot_know(results, *described)})
+    first = true or known or portraits[0]
+    return for_json(
+        {
+            "emulations": results,
+            "truth": described[0],
+            "training": described[1],
+            "error_unit": "relative" if first.is_flow else "sigma",
+            "extrapolation": None
+            if true or not known
+            else {name: audit.extrapolate(name, tail) for name, tail in known.audited.items()},
+            "spread": audit.spread([p.tails | p.observed for p in portraits], list(first.audited))
+            if len(portraits) > 1
+            else None,
+            "cannot_know": cannot_know(results, *described),
+        }
+    )
 
 
 def for_json(numbers: Any) -> Any:
@@ -75,62 +99,29 @@ def for_json(numbers: Any) -> Any:
     return json.loads(json.dumps(numbers), parse_constant=lambda name: None)
 
 
-def require_comparable(subjects: Sequence[Subject]) -> None:
-    (first, ours), *others = ((s.name, reading.declaration_of(s.record)) for s in subjects)
-    for name, theirs in others:
-        if theirs.grid != ours.grid:
+def make_comparable(subjects: Sequence[Subject]) -> None:
+    """Conform them all to the first of those that say most of themselves."""
+
+    def says(subject: Subject) -> tuple[Any, ...]:
+        attributes = subject.opened.attrs
+        return bool(attributes["incompressible"]), bool(attributes.get("spacing_known", True))
+
+    first = max(subjects, key=says)
+    wanted = reading.declaration_of(first.opened)
+    for subject in subjects:
+        if subject is not first:
+            subject.opened = conform(subject.opened, wanted, first.name)
+
+
+def _require_one_mask(portraits: Sequence[Portrait]) -> None:
+    whole = [portrait for portrait in portraits if portrait.survives]
+    masks = [np.isnan(portrait.summaries["time_mean"]).all(0) for portrait in whole]
+    for portrait, mask in zip(whole, masks, strict=True):
+        if (mask != masks[0]).any():
             raise GreyswanError(
-                f"{name} is on a grid of {theirs.grid.shape} and {first} of {ours.grid.shape}, "
-                "and extremes depend on the grid; give records of one grid (simulate has --observe)"
+                f"{portrait.name} and {whole[0].name} mask different cells, and extremes depend on "
+                "which; give them one mask"
             )
-        if not math.isclose(theirs.spacing, ours.spacing, rel_tol=1e-3):
-            raise GreyswanError(
-                f"snapshots are {theirs.spacing:g} apart in {name} and "
-                f"{ours.spacing:g} in {first}; "
-                "give records of one spacing"
-            )
-
-
-def _novelty(
-    emulations: Sequence[Subject], truth: Subject | None, training: Subject | None
-) -> list[Numbers | None]:
-    if training is None or not training.has_fields:
-        return [None] * len(emulations)
-    known, searches = training.portrait, {}
-    for subject in (*emulations, truth):
-        if subject and subject.portrait.survives:
-            samples = subject.portrait.examples["vorticity"].reshape(-1, *known.grid.shape)
-            samples = samples[:: math.ceil(len(samples) / _NOVELTY_SAMPLES)]
-            searches[subject] = NearestSnapshot(known.grid, known.symmetries, samples)
-    # The record's own end, against all but its last fifth, shows how near new states of its
-    # climate come. The truth's cannot if the record is not typical of it.
-    own, seen = NearestSnapshot(known.grid, known.symmetries, _last_tenth(training)), 0
-    for _, _, given in reading.blocks(training.record):
-        vorticity = complete(given)[0]["vorticity"]
-        for search in searches.values():
-            search.add(vorticity)
-        own.add(vorticity[: max(0, int(0.8 * known.snapshots) - seen)])
-        seen += len(vorticity)
-    real = searches[truth].distances if truth else None
-    sigma = known.sigma["vorticity"]
-    return [
-        comparison.novelty(searches[e].distances, real, own.distances, sigma)
-        if e in searches
-        else None
-        for e in emulations
-    ]
-
-
-def _last_tenth(training: Subject) -> np.ndarray:
-    """Vorticity at even intervals through the end of a record, with its members end to end."""
-    ends = np.cumsum([0, *reading.valid_lengths(training.record)])
-    fields = []
-    for place in np.unique(np.linspace(0.9 * ends[-1], ends[-1] - 1, _OWN_SAMPLES).astype(int)):
-        member = int(np.searchsorted(ends, place, side="right")) - 1
-        first = int(place - ends[member])
-        given = reading.read_fields(training.record, member, slice(first, first + 1))
-        fields.append(complete(given)[0]["vorticity"][0])
-    return np.array(fields)
 
 
 def _replay_by(references: Sequence[Subject]) -> artefacts.Replay | None:
@@ -145,6 +136,8 @@ def _forecast(
 
     if not emulation.portrait.sequential:
         return None
+    if not emulation.portrait.is_flow:
+        raise GreyswanError("forecasts are scored for flows only; drop --forecast")
     real = next((subject for subject in (truth, training) if subject and subject.has_fields), None)
     if real is None:
         raise GreyswanError(

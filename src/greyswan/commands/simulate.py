@@ -10,13 +10,14 @@ from pydantic import Field
 
 from greyswan.commands.arguments import Count, Location, Members, Positive, Whole, checked
 from greyswan.errors import GreyswanError
+from greyswan.fields.observables import Wanted
 from greyswan.flow.diagnostics import FIELDS
 from greyswan.flow.presets import Flow
 from greyswan.outputs import to_toml
 from greyswan.records.declaration import Declaration
 from greyswan.records.reading import read_field
 from greyswan.records.solver_source import SolverSource
-from greyswan.records.store import Plan
+from greyswan.records.store import Plan, observables_for
 from greyswan.records.writing import write_record
 
 Side = Annotated[int, Field(ge=16, le=512, multiple_of=2)]
@@ -37,6 +38,7 @@ def simulate(
     spin_up: Whole | None = None,
     extremes_only: bool = False,
     velocity: bool = False,
+    observable: Wanted = None,
     reynolds: Annotated[float, Field(gt=0)] = Flow.reynolds,
     drag: Annotated[float, Field(ge=0, allow_inf_nan=False)] = Flow.drag,
     beta: Annotated[float, Field(allow_inf_nan=False)] = Flow.beta,
@@ -49,7 +51,7 @@ def simulate(
     threads: Members | None = None,
     overwrite: bool = False,
 ) -> xr.Dataset:
-    """Simulate two-dimensional turbulence into the Zarr store `out`, and open it.
+    """Simulate two-dimensional turbulence into `out`, a Zarr store or a .nc file, and open it.
 
     Args:
         flow: `jets` integrates the paper's equation accurately; `paper` repeats py2d's scheme.
@@ -62,6 +64,7 @@ def simulate(
         spin_up: Snapshots to discard first; by default enough to forget the start.
         extremes_only: Keep series, summaries and the strongest events, but not every field.
         velocity: Store u and v beside vorticity.
+        observable: Further series to keep, such as "u:point=1,2".
         forcing: Wavenumbers along x and y; 0 for no forcing along that axis.
         spacing: Time between snapshots.
         step: The longest time step. By default `jets` follows each member's speed.
@@ -103,10 +106,10 @@ def simulate(
         "precision": precision,
     }
     source = SolverSource(chosen, initial=field, **run)
+    declared = Declaration(grid=source.observed, spacing=spacing, symmetries=chosen.symmetries)
     plan = Plan(
-        declaration=Declaration(
-            grid=source.observed, spacing=spacing, symmetries=chosen.symmetries
-        ),
+        declaration=declared,
+        observables=observables_for(observable, declared),
         members=members,
         time=np.arange(1, snapshots + 1) * spacing,
         stored=() if extremes_only else FIELDS if velocity else FIELDS[:1],

@@ -1,16 +1,26 @@
 """`train`: fit an emulator to a record."""
 
+import copy
 import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-import torch
 import xarray as xr
 
-from greyswan.commands.arguments import BestOf, Count, Location, Positive, Whole, Width, checked
+from greyswan.commands.arguments import (
+    BestOf,
+    Count,
+    Location,
+    Positive,
+    Whole,
+    Width,
+    check_options,
+    checked,
+)
+from greyswan.commands.examples import emulated_declaration, read_examples
 from greyswan.commands.selection import validation_error
 from greyswan.emulators.emulator import Emulator
 from greyswan.emulators.examples import Examples, held_out_from
@@ -19,14 +29,12 @@ from greyswan.emulators.saved import DESCRIPTION, Model, build
 from greyswan.emulators.timing import seconds_per_step
 from greyswan.emulators.training import Budget, fit
 from greyswan.errors import GreyswanError
-from greyswan.flow.diagnostics import complete, variances
 from greyswan.outputs import UNFINISHED, produce, read_toml
 from greyswan.progress import log, track, warn_if_long
-from greyswan.records import reading
+from greyswan.records import own_source, reading
+from greyswan.stats.dependence import trend
 
-FEWEST_SNAPSHOTS = 64
 _WORTH_TIMING = 20  # Steps.
-MOST_VALUES = 1 << 30  # Snapshots times grid points: 4 GiB in memory.
 
 
 @checked
@@ -69,14 +77,16 @@ def train(
         )
     kind = kind_of(model, kind)
     record, hardware = reading.open_record(data), choose_device(device)
-    declared = reading.declaration_of(record)
+    declared = emulated_declaration(record)
     if kind == "dynamic" and not declared.sequential:
         raise GreyswanError(
             f"the snapshots of {reading.name_of(data)} have no order in time; use --kind static"
         )
     emulator = build(model, kind, declared, seed=seed, width=width).to(hardware)
     examples, largest = read_examples(record)
-    learned = held_out_from(len(examples.spectra))
+    if not declared.is_flow:
+        _remark_on(record, emulator, examples)
+    learned = held_out_from(len(examples.snapshots))
     budget = budget_for(emulator, learned, minutes=minutes, epochs=epochs, steps=steps)
     for part in examples.split():  # Refuse a record of gaps before anything is written.
         part.starts(max(phase.span for phase in emulator.phases()))
@@ -107,10 +117,15 @@ def train(
                 report=progress.reach,
                 learning_rate=learning_rate,
             )
-        sizes = {"snapshots": len(examples.spectra), "held_out_from": learned}
+        sizes = {"snapshots": len(examples.snapshots), "held_out_from": learned}
         training = {"data": settings["data"], **sizes, "seed": seed, **history}
         Model(
-            name=model, emulator=emulator, declaration=declared, largest=largest, training=training
+            name=model,
+            emulator=emulator,
+            declaration=declared,
+            largest=largest,
+            training=training,
+            start=float(reading.times(record)[0]) * declared.clock.is_dated,
         ).save(folder)
 
     def work(folder: Path) -> None:
@@ -139,7 +154,9 @@ def train(
     return Path(out)
 
 
-def kind_of(model: str, kind: Literal["static", "dynamic"] | None) -> Literal["static", "dynamic"]:
+def kind_of(model: Any, kind: str | None) -> Any:
+    if not isinstance(model, str):
+        return own_source.kind_of(model)
     return kind or ("dynamic" if model == "hybrid" else "static")
 
 
@@ -159,38 +176,39 @@ def budget_for(
     return Budget(steps or emulator.default_steps(snapshots))
 
 
-def read_examples(record: xr.Dataset) -> tuple[Examples, dict[str, float]]:
-    """A record's snapshots in memory, and its largest energy and enstrophy."""
-    reading.require_fields(record, "training")
-    declared = reading.declaration_of(record)
-    name = reading.name_of(record)
-    count = int(reading.valid_lengths(record).sum())
-    grid = declared.grid
-    if count < FEWEST_SNAPSHOTS:
-        raise GreyswanError(
-            f"{name} has {count} snapshots; training needs {FEWEST_SNAPSHOTS} or more"
-        )
-    if count > (most := MOST_VALUES // (grid.ny * grid.nx)):
-        raise GreyswanError(
-            f"{name} has {count:,} snapshots and training holds {most:,} on this grid; "
-            "give part of it"
-        )
-    follows = reading.follows(record)
-    examples = Examples(
-        torch.empty(count, *grid.modal_shape, dtype=torch.complex64), np.empty(count, bool)
-    )
-    largest, done = {"energy": 0.0, "enstrophy": 0.0}, 0
-    for _, first, given in reading.blocks(record):
-        fields = complete(given)[0]
-        size = len(fields["u"])
-        examples.spectra[done : done + size] = torch.from_numpy(grid.to_modal(fields["vorticity"]))
-        examples.follows[done : done + size] = follows[first : first + size]
-        largest = {
-            key: max(largest[key], float(values.max())) for key, values in variances(fields).items()
-        }
-        done += size
-    if (examples.spectra == examples.spectra[0]).all():
-        raise GreyswanError(
-            f"{name} never changes, so there is nothing to learn; give a record that varies"
-        )
-    return examples, largest
+def refit(model: Any, data: xr.Dataset, out: Path, **options: Any) -> Any:
+    """A model that has learned `data` alone: one of ours in `out`, or a copy of a user's own."""
+    if isinstance(model, str):
+        return train(data, out, model=model, **options)  # type: ignore[arg-type]
+    fresh = copy.deepcopy(model)
+    fitted = fresh.fit(data)
+    return fitted if hasattr(fitted, "fit") else fresh
+
+
+def require_trainable(model: Any) -> None:
+    if isinstance(model, str):
+        check_options(train, {"model": model})
+    elif own_source.kind_of(model) and not hasattr(model, "fit"):
+        raise GreyswanError("the model must be retrained here; give it a method fit(record)")
+
+
+def _remark_on(record: xr.Dataset, emulator: Emulator, examples: Examples) -> None:
+    """Say what fields have that their emulator will not."""
+    declared, name = reading.declaration_of(record), reading.name_of(record)
+    if declared != emulated_declaration(record):
+        log.warning("%s misses part of the year, so its emulations have no dates or seasons", name)
+    fields = emulator.decode(examples.snapshots).numpy()
+    for index, variable in enumerate(declared.domain.variables):
+        means = [
+            declared.domain.mean(part[:, index])
+            for part in np.array_split(fields, 1 + fields.size // 2**22)
+        ]
+        members = np.array_split(np.concatenate(means), record.sizes.get("member", 1))
+        if declared.sequential and (change := trend(members, reading.cycle(record))):
+            log.warning(
+                "%s in %s has a clear trend, of %+.3g from start to end, so its emulator will mix "
+                "those climates; state a period with convert --period",
+                variable,
+                name,
+                change,
+            )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,9 +24,10 @@ class Phase:
         span: Consecutive snapshots in one example.
         batch: Examples per step.
         prepare: Takes whatever statistics the phase needs from the training snapshots.
+        optional: Whether the untrained weights are kept if they validate best.
         needed: Whether, once prepared, there is anything left to train.
         derive: Turns snapshots into those that the windows are drawn from, once prepared.
-        loss: Of windows (batch, span, ky, kx), given a generator and the share of the phase done.
+        loss: Of windows (batch, span, ...), given a generator and the share of the phase done.
         schedule: The factor on the learning rates, given that share.
     """
 
@@ -35,6 +36,7 @@ class Phase:
     span: int
     batch: int
     prepare: Callable[[Examples], None]
+    optional: bool = False
     needed: Callable[[], bool] = lambda: True
     derive: Callable[[Examples], Examples] = lambda examples: examples
     loss: Callable[[Tensor, np.random.Generator, float], Tensor]
@@ -43,14 +45,28 @@ class Phase:
 
 
 class Noise:
-    """Random numbers for a batch, each row's from its own generator."""
+    """Random numbers for a batch, each row's from its own generator.
 
-    def __init__(self, generators: Sequence[np.random.Generator], device: torch.device) -> None:
-        self.generators, self.device = generators, device
+    Args:
+        phases: The time of year and of day that each row is drawn for, (row, 2).
+    """
+
+    def __init__(
+        self,
+        generators: Sequence[np.random.Generator],
+        device: torch.device,
+        phases: np.ndarray | None = None,
+    ) -> None:
+        self.generators, self.device, self._phases = generators, device, phases
+
+    def phases(self) -> Tensor:
+        phases = np.zeros((len(self.generators), 2)) if self._phases is None else self._phases
+        return torch.tensor(phases, dtype=torch.float32, device=self.device)
 
     def normal(self, *shape: int) -> Tensor:
         values = np.empty((len(self.generators), *shape), np.float32)
-        for row, generator in zip(values, self.generators, strict=True):
+        is_shared = self.generators[0] is self.generators[-1]
+        for row, generator in zip([values] if is_shared else values, self.generators, strict=False):
             generator.standard_normal(dtype=np.float32, out=row)
         return torch.from_numpy(values).to(self.device)
 
@@ -61,15 +77,15 @@ class Noise:
 
 
 class Emulator(nn.Module):
-    """A generative model of one flow. Its state is a tensor whose first axis is the batch.
+    """A generative model of one system. Its state is a tensor whose first axis is the batch.
 
     Attributes:
         given: The fields that it generates.
         architecture: The keyword arguments that rebuild it.
-        starts: Training snapshots, as spectra, from whose symmetric images rollouts begin.
+        starts: Training snapshots, from whose symmetric images rollouts begin.
     """
 
-    given: ClassVar[tuple[str, ...]]
+    given: tuple[str, ...]
     starts: Tensor
 
     def __init__(
@@ -87,6 +103,11 @@ class Emulator(nn.Module):
     def device(self) -> torch.device:
         return self.starts.device
 
+    @property
+    def batch(self) -> int:
+        """Snapshots that keep a core's cache full."""
+        return 8
+
     def default_steps(self, snapshots: int) -> int:
         """The length of a training for which no budget is given."""
         raise NotImplementedError
@@ -96,8 +117,8 @@ class Emulator(nn.Module):
 
     def finish(self, training: Examples) -> None:
         """Called once, after the last phase."""
-        chosen = np.linspace(0, len(training.spectra) - 1, len(self.starts)).round().astype(int)
-        self.starts.copy_(training.spectra[chosen])
+        chosen = np.linspace(0, len(training.snapshots) - 1, len(self.starts)).round().astype(int)
+        self.starts.copy_(training.snapshots[chosen])
 
     def findings(self, spacing: float) -> dict[str, str | float]:
         """What training found that a user should be told, given the time between snapshots."""
@@ -107,8 +128,8 @@ class Emulator(nn.Module):
         """Choose how `draw` samples, with None to leave that as it is. Returns the choice."""
         raise NotImplementedError
 
-    def encode(self, spectra: Tensor) -> Tensor:
-        """The state that has this vorticity."""
+    def encode(self, snapshots: Tensor, /) -> Tensor:
+        """The state of snapshots that are given as `Examples` hold them."""
         raise NotImplementedError
 
     def decode(self, state: Tensor) -> Tensor:

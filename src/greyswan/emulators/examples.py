@@ -21,24 +21,24 @@ class Examples:
     """Snapshots of all members, end to end.
 
     Attributes:
-        spectra: Vorticity, (snapshot, ky, kx).
+        snapshots: A flow's spectra of vorticity, (snapshot, ky, kx); or rows of other fields.
         follows: Whether each snapshot comes one spacing after the one before it, in one member.
     """
 
-    spectra: Tensor
+    snapshots: Tensor
     follows: np.ndarray
 
     @classmethod
     def of_windows(cls, windows: Tensor) -> "Examples":
-        """Spectra (window, span, ky, kx), with a break after each window."""
+        """From (window, span, ...), with a break after each window."""
         count, span = windows.shape[:2]
         return cls(windows.flatten(0, 1), np.tile(np.arange(span) > 0, count))
 
     def split(self) -> tuple["Examples", "Examples"]:
-        cut = held_out_from(len(self.spectra))
+        cut = held_out_from(len(self.snapshots))
         return (
-            Examples(self.spectra[:cut], self.follows[:cut]),
-            Examples(self.spectra[cut:], self.follows[cut:]),
+            Examples(self.snapshots[:cut], self.follows[:cut]),
+            Examples(self.snapshots[cut:], self.follows[cut:]),
         )
 
     def starts(self, span: int) -> np.ndarray:
@@ -64,7 +64,7 @@ class Examples:
     def first(self, count: int, span: int) -> "Examples":
         """Up to `count` snapshots, from the first run that has `span` of them."""
         part = slice(begin := self.starts(span)[0], begin + count)
-        return Examples(self.spectra[part], self.follows[part])
+        return Examples(self.snapshots[part], self.follows[part])
 
     def evenly(self, span: int, most: int) -> Tensor:
         """Up to `most` windows, evenly spread."""
@@ -72,5 +72,5 @@ class Examples:
         return self.windows(starts[:: -(-len(starts) // most)], span)
 
     def windows(self, starts: np.ndarray, span: int) -> Tensor:
-        """Spectra of shape (window, span, ky, kx)."""
-        return self.spectra[torch.as_tensor(starts[:, None] + np.arange(span))]
+        """Snapshots of shape (window, span, ...)."""
+        return self.snapshots[torch.as_tensor(starts[:, None] + np.arange(span))]

@@ -39,7 +39,7 @@ def forecast(equation: LearnedEquation, examples: Examples) -> Forecasts:
     Hidden modes start at zero and are carried along each run, while the others are set to the
     record's at every snapshot. Forecasts made before they have settled are left out.
     """
-    grid, working, spectra = equation.grid, equation.working, examples.spectra.numpy()
+    grid, working, spectra = equation.grid, equation.working, examples.snapshots.numpy()
     if working == grid:
         firsts = examples.starts(2)
         return Forecasts(spectra[firsts], equation.step(spectra[firsts]), spectra[firsts + 1])
@@ -90,8 +90,8 @@ class _Fit:
         self.grid, self.symmetries = grid, symmetries
         points = grid.ny * grid.nx
         self.few = examples.runs(span, max(-(-16 // span), _VALUES // points // max(1, span // 2)))
-        self.many = examples.first(max(len(self.few.spectra), _VALUES_PER_MODE // points), span)
-        self.power = self._pooled(abs(self.few.spectra.numpy()) ** 2) * grid.multiplicity
+        self.many = examples.first(max(len(self.few.snapshots), _VALUES_PER_MODE // points), span)
+        self.power = self._pooled(abs(self.few.snapshots.numpy()) ** 2) * grid.multiplicity
         pairs = self.few.windows(self.few.starts(2), 2).numpy()
         self.change = self._pooled(abs(pairs[:, 1] - pairs[:, 0]) ** 2)
 

@@ -4,12 +4,14 @@ PyTorch's own works one matrix at a time and always in bfloat16, which many CPUs
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from greyswan.emulators.compact_network import hidden_matrices
+from greyswan.emulators.emulator import Phase
 from greyswan.emulators.hardware import working_precision
 
 
@@ -44,3 +46,23 @@ class Muon(torch.optim.Optimizer):
             rate = group["lr"] * max(1, rows / columns) ** 0.5
             for matrix, update in zip(matrices, orthogonalise(torch.stack(updates)), strict=True):
                 matrix.sub_(update, alpha=rate)
+
+
+def compact_phase(name: str, learner: nn.Module, loss: Callable[..., Tensor], **rest: Any) -> Phase:
+    """Train `learner` with Muon for its hidden matrices, and Adam for the rest."""
+
+    def optimisers() -> list[torch.optim.Optimizer]:
+        hidden = hidden_matrices(learner)
+        others = [w for w in learner.parameters() if all(w is not h for h in hidden)]
+        return [
+            Muon(hidden, lr=0.015),
+            torch.optim.Adam(others, lr=0.003, betas=(0.9, 0.99), fused=True),
+        ]
+
+    return Phase(
+        name=name,
+        loss=loss,
+        optimisers=optimisers,
+        schedule=lambda spent: min(1, (1 - spent) / 0.8),
+        **rest,
+    )

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,14 @@ import torch
 
 from greyswan.emulators.dynamic import CompactDynamic
 from greyswan.emulators.emulator import Emulator
+from greyswan.emulators.gridded.emulator import GriddedEmulator
 from greyswan.emulators.hybrid import Hybrid
 from greyswan.emulators.paper import PaperEmulator
 from greyswan.emulators.static import CompactStatic
 from greyswan.emulators.tensors import load_tensors, save_tensors
 from greyswan.errors import GreyswanError
+from greyswan.fields.clock import Clock
+from greyswan.fields.domain import Domain
 from greyswan.flow.grid import Grid
 from greyswan.outputs import read_toml, require_finished, to_toml
 from greyswan.records.declaration import Declaration
@@ -43,8 +46,14 @@ def build(
     """An untrained emulator. The caller's random state is left as it was."""
     if (model, kind) not in _CLASSES:
         raise GreyswanError(f"the {model} model steps in time; use --kind dynamic")
+    if declared.fields and model != "compact":
+        raise GreyswanError(
+            f"the {model} model is for periodic incompressible flows; use --model compact"
+        )
     with _SEEDING, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
+        if declared.fields:
+            return GriddedEmulator(declared.fields, declared.symmetries, kind, **architecture)
         return _CLASSES[model, kind](declared.grid, declared.symmetries, kind, **architecture)
 
 
@@ -54,7 +63,8 @@ class Model:
 
     Attributes:
         declaration: The training record's.
-        largest: The training record's largest energy and enstrophy.
+        largest: A flow's largest energy and enstrophy in that record.
+        start: That record's first time.
         training: How it was trained, and its validation losses.
     """
 
@@ -63,10 +73,11 @@ class Model:
     declaration: Declaration
     largest: dict[str, float]
     training: dict[str, Any]
+    start: float = 0.0
 
     @property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((self.declaration, self.largest)).encode())
+        digest = hashlib.sha256(repr((self.declaration, self.largest, self.start)).encode())
         for tensor in self.emulator.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()[:16]
@@ -82,8 +93,10 @@ class Model:
             "architecture": self.emulator.architecture,
             "record": self.declaration.to_attributes(),
             "largest": self.largest,
+            "time": {"start": self.start, **self.declaration.clock.attributes},
             "findings": self.emulator.findings(self.declaration.spacing),
             "training": self.training,
+            "fields": asdict(fields) if (fields := self.declaration.fields) else None,
         }
         (folder / DESCRIPTION).write_text(to_toml(description), encoding="utf-8")
 
@@ -102,12 +115,22 @@ class Model:
                 f"and this greyswan reads version {FORMAT_VERSION}; upgrade greyswan"
             )
         try:
-            declared = Declaration.from_attributes(found["record"], Grid(*found["grid"]))
+            lists, time = found.get("fields", {}), found.get("time", {})
+            fields = (
+                Domain(**{key: tuple(values) for key, values in lists.items()}) if lists else None
+            )
+            declared = Declaration.from_attributes(
+                found["record"], Grid(*found["grid"]), fields, Clock.of(time)
+            )
             emulator = build(found["model"], found["kind"], declared, **found["architecture"])
             emulator.load_state_dict(load_tensors(folder / WEIGHTS)[0])
-            largest = {name: float(found["largest"][name]) for name in ("energy", "enstrophy")}
-            training = found["training"]
-        except (KeyError, RuntimeError, TypeError, ValueError):
+            largest = {
+                name: float(found["largest"][name])
+                for name in ("energy", "enstrophy")
+                if not fields
+            }
+            training, start = found["training"], float(time.get("start", 0))
+        except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):
             raise GreyswanError(
                 f"{folder}'s weights and description do not match; restore them or train again"
             ) from None
@@ -118,4 +141,5 @@ class Model:
             declaration=declared,
             largest=largest,
             training=training,
+            start=start,
         )

@@ -10,12 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from greyswan.emulators.compact_network import hidden_matrices
 from greyswan.emulators.diffusion import ModalDiffusion
 from greyswan.emulators.emulator import Emulator, Phase
 from greyswan.emulators.examples import Examples
 from greyswan.emulators.modes import Modes
-from greyswan.emulators.muon import Muon
+from greyswan.emulators.muon import compact_phase
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 
@@ -54,24 +53,10 @@ class SpectralEmulator(Emulator):
         return training.evenly(span, self._most_measured).to(self.device) / self.scale
 
     def _phase(self, name: str, learner: nn.Module, loss: Loss, **rest: Any) -> Phase:
-        """Train `learner` on random symmetric images, with Muon for its hidden matrices."""
+        """Train `learner` on random symmetric images."""
 
         def augmented(windows: Tensor, generator: np.random.Generator, spent: float) -> Tensor:
             images = self.symmetries.random_images(self.grid, windows / self.scale, generator)
             return loss(images, generator, spent)
 
-        def optimisers() -> list[torch.optim.Optimizer]:
-            hidden = hidden_matrices(learner)
-            others = [w for w in learner.parameters() if all(w is not h for h in hidden)]
-            return [
-                Muon(hidden, lr=0.015),
-                torch.optim.Adam(others, lr=0.003, betas=(0.9, 0.99), fused=True),
-            ]
-
-        return Phase(
-            name=name,
-            loss=augmented,
-            optimisers=optimisers,
-            schedule=lambda spent: min(1, (1 - spent) / 0.8),
-            **rest,
-        )
+        return compact_phase(name, learner, augmented, **rest)

@@ -17,8 +17,7 @@ def seconds_per_step(emulator: Emulator) -> float:
     """Of training, averaged over the phases. The weights are left as they were."""
 
     def step(phase: Phase) -> torch.Tensor:
-        shape = phase.batch, phase.span, *emulator.grid.modal_shape
-        windows = torch.ones(shape, dtype=torch.complex64, device=emulator.device)
+        windows = emulator.starts.new_ones(phase.batch, phase.span, *emulator.starts.shape[1:])
         loss = phase.loss(windows, np.random.default_rng(0), 1.0)
         loss.backward()
         emulator.zero_grad()

@@ -90,7 +90,12 @@ def fit(
             continue
         learned = phase.derive(training)
         starts = learned.starts(phase.span)
-        held_out = phase.derive(validation).evenly(phase.span, _VALIDATION_WINDOWS)
+        held_out = phase.derive(validation).evenly(
+            phase.span, max(_VALIDATION_WINDOWS, 4 * phase.batch)
+        )
+        if phase.optional and not state.losses:
+            state.losses.append(_validate(emulator, phase, held_out))
+            best = _weights(emulator)
         clock = last_saved = time.monotonic()
         while (spent := budget.spent(phase, state)) < 1:
             generator = np.random.default_rng([seed, index, state.step])
@@ -100,10 +105,10 @@ def fit(
             now = time.monotonic()
             state.step, state.seconds, clock = state.step + 1, state.seconds + now - clock, now
             spent = min(1, budget.spent(phase, state))
-            if spent == 1 or spent * _VALIDATIONS >= len(state.losses) + 1:
+            if spent == 1 or spent * _VALIDATIONS >= len(state.losses) + 1 - phase.optional:
                 state.losses.append(_validate(emulator, phase, held_out))
                 if state.losses[-1] == min(state.losses):
-                    best = {name: value.clone() for name, value in emulator.state_dict().items()}
+                    best = _weights(emulator)
             if now - last_saved > CHECKPOINT_SECONDS:
                 _save(checkpoint, emulator, best, optimisers, state)
                 last_saved = now
@@ -117,6 +122,10 @@ def fit(
         state = _State(phase=index + 1, history={**state.history, phase.name: done})
     emulator.finish(training)
     return state.history
+
+
+def _weights(emulator: Emulator) -> dict[str, Tensor]:
+    return {name: value.clone() for name, value in emulator.state_dict().items()}
 
 
 def _step(loss: Tensor, optimisers: list[torch.optim.Optimizer], factor: float) -> None:

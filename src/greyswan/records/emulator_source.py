@@ -14,31 +14,42 @@ from greyswan.records.streaming import block_for, cores, groups_of
 from greyswan.stats.summary import Arrays
 
 BURN_IN = 200  # Snapshots after which a rollout has forgotten the training state it began from.
-# Batches that keep a core's cache, or a GPU, full at 64 x 64.
-_BATCH = {"cpu": 8, "gpu": 256}
+_GPU_BATCH = 256
 
 
 class EmulatorSource:
     """Members of a dynamic emulator step together; a static member's snapshots are drawn together.
 
     Args:
-        initial: Spectra from which the members start in turn. By default each starts from a
+        initial: Snapshots from which the members start in turn. By default each starts from a
             random symmetric image of a training state.
+        start: The time of the first snapshot.
     """
 
     def __init__(
-        self, model: Model, *, seed: int, steps: int, initial: np.ndarray | None = None
+        self,
+        model: Model,
+        *,
+        seed: int,
+        steps: int,
+        initial: np.ndarray | None = None,
+        start: float = 0.0,
     ) -> None:
         self.emulator = model.emulator
         self.largest = model.largest
         self.seed = seed
         self.initial = initial
-        self.batch = _BATCH["cpu" if self.emulator.device.type == "cpu" else "gpu"]
+        self.batch = self.emulator.batch if self.emulator.device.type == "cpu" else _GPU_BATCH
+        self.declared, self.first_time = model.declaration, start
         self.is_dynamic = self.emulator.kind == "dynamic"
         # A block is the least work between checkpoints, so slow samplers get short ones.
         length = max(1, min(block_for(self.emulator.grid), 1024 // steps))
         self.group = self.batch if self.is_dynamic else 1
-        self.block = length if self.is_dynamic else max(length, self.batch)
+        self.block = (
+            length
+            if self.is_dynamic
+            else max(length, self.batch, 4 * self.batch * (not self.declared.is_flow))
+        )
 
     @contextmanager
     def sharing_cores(self, members: int) -> Iterator[int]:
@@ -51,14 +62,9 @@ class EmulatorSource:
     def start(self, members: range) -> Arrays:
         if not self.is_dynamic:
             return {}
-        spectra = np.concatenate([self._first_spectrum(member) for member in members]).astype(
-            np.complex64
-        )
-        return {
-            "state": self.emulator.encode(torch.from_numpy(spectra).to(self.emulator.device))
-            .cpu()
-            .numpy()
-        }
+        snapshots = np.concatenate([self._first_snapshot(member) for member in members])
+        state = self.emulator.encode(torch.from_numpy(snapshots).to(self.emulator.starts))
+        return {"state": state.cpu().numpy()}
 
     @torch.no_grad()
     def advance(self, state: Arrays, members: range, first: int, count: int) -> Fields:
@@ -67,18 +73,18 @@ class EmulatorSource:
             np.random.default_rng([self.seed, member, 1 + (first < 0), abs(first)])
             for member in members
         ]
+        times = self.first_time + (first + np.arange(count)) * self.declared.spacing
+        phases = self.declared.clock.phases(times)
         if self.is_dynamic:
             present, frames = torch.tensor(state["state"], device=emulator.device), []
-            for _ in range(count):
-                present = emulator.draw(present, Noise(generators, emulator.device))
+            for now in phases:
+                noise = Noise(generators, emulator.device, np.tile(now, (len(members), 1)))
+                present = emulator.draw(present, noise)
                 frames.append(emulator.decode(present))
             state["state"], fields = present.cpu().numpy(), torch.stack(frames, dim=1)
         else:
-            size = 4 * self.batch
-            batches = [
-                Noise(generators * min(size, count - done), emulator.device)
-                for done in range(0, count, size)
-            ]
+            parts = np.split(phases, range(4 * self.batch, count, 4 * self.batch))
+            batches = [Noise(generators * len(part), emulator.device, part) for part in parts]
             fields = torch.cat([emulator.decode(emulator.draw(None, noise)) for noise in batches])[
                 None
             ]
@@ -87,7 +93,7 @@ class EmulatorSource:
             for index, name in enumerate(emulator.given)
         }
 
-    def _first_spectrum(self, member: int) -> np.ndarray:
+    def _first_snapshot(self, member: int) -> np.ndarray:
         if self.initial is not None:
             return self.initial[member % len(self.initial)][None]
         starts = self.emulator.starts.cpu().numpy()
@@ -95,5 +101,7 @@ class EmulatorSource:
         state = starts[
             np.random.default_rng(self.seed).permutation(len(starts))[member % len(starts)]
         ]
+        if not self.declared.is_flow:
+            return state[None]
         generator = np.random.default_rng([self.seed, member, 0, 1])
         return self.emulator.symmetries.random_images(self.emulator.grid, state[None], generator)

@@ -1,16 +1,20 @@
 """A record's layout in Zarr."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 
+from greyswan.errors import GreyswanError
+from greyswan.fields.observables import Observable, Wanted, parse
 from greyswan.records.declaration import Declaration
-from greyswan.stats.summary import SERIES, Arrays, Summariser
+from greyswan.stats.flow_summary import FlowSummariser
+from greyswan.stats.summary import FORMS, Arrays, Summariser, extremes_of, is_reserved
 
 FORMAT_VERSION = 1
 _SERIES_CHUNK = 1 << 16
@@ -25,6 +29,32 @@ _LONG_NAMES = {
 }
 
 
+def _summariser(declared: Declaration) -> type[Summariser]:
+    return FlowSummariser if declared.is_flow else Summariser
+
+
+def usual_series(declared: Declaration) -> tuple[str, ...]:
+    """The series that every record of this kind holds."""
+    return *extremes_of(declared.domain.variables), *_summariser(declared).means(declared.domain)
+
+
+def observables_for(
+    wanted: Wanted, declared: Declaration, stored: Sequence[str] = ()
+) -> tuple[Observable, ...]:
+    """Read what users ask to observe. `stored` names any further series that a record holds."""
+    usual = usual_series(declared)
+    found = parse(wanted, declared.domain, [*usual, *stored])
+    for one in found:
+        is_own = one.kind != "function" and not one.title
+        if not is_own and (one.name in usual or is_reserved(one.name, declared.domain.variables)):
+            raise GreyswanError(f"records use the name {one.name}; call the observable otherwise")
+        if one.window > 1 and not declared.sequential:
+            raise GreyswanError(
+                f"independent draws have no running mean, {one.text}; drop its window"
+            )
+    return found
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """The record to be written.
@@ -34,6 +64,7 @@ class Plan:
         given: The fields that the source provides.
         stored: The fields stored for every snapshot; none for a record of extremes only.
         spin_up: Snapshots that each member runs and discards first.
+        observables: Series to keep beside those that every record has.
     """
 
     declaration: Declaration
@@ -42,6 +73,7 @@ class Plan:
     given: tuple[str, ...] = ("vorticity",)
     stored: tuple[str, ...] = ()
     spin_up: int = 0
+    observables: tuple[Observable, ...] = ()
     attributes: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -50,14 +82,29 @@ class Plan:
 
     @cached_property
     def summariser(self) -> Summariser:
-        declared = self.declaration
-        return Summariser(declared.grid, self.snapshots, self.given, declared.sequential)
+        declared, domain = self.declaration, self.declaration.domain
+        measures = {
+            name: partial(observable.measure, domain)
+            for name, observable in self.observed.items()
+            if not observable.is_derived
+        }
+        return _summariser(declared)(
+            domain, self.snapshots, self.given, declared.sequential, measures
+        )
+
+    @cached_property
+    def observed(self) -> dict[str, Observable]:
+        """The further series by name, with those that running means are taken of."""
+        both = (one for wanted in self.observables for one in (wanted.instant, wanted))
+        return {one.name: one for one in both if one.name not in usual_series(self.declaration)}
 
     @property
     def size(self) -> int:
         """Bytes on disk, at most. Summaries count twice: in checkpoints and in the record."""
         summary = sum(array.nbytes for array in self.summariser.start().values())
-        values = len(SERIES) + len(self.stored) * int(np.prod(self.declaration.grid.shape))
+        values = len(self.summariser.series) + len(self.stored) * int(
+            np.prod(self.declaration.grid.shape)
+        )
         return self.members * (2 * summary + 4 * values * self.snapshots)
 
 
@@ -86,14 +133,21 @@ class Store:
             **plan.summariser.coordinates,
         }
 
+        domain = plan.declaration.domain
+        extras: dict[str, dict[str, str]] = {
+            name: axis[2] for name, axis in plan.declaration.coordinates(plan.time).items()
+        }
+        for name, unit in domain.units_of.items():
+            extras |= {form.format(name): {"units": unit} for form in FORMS}
+        for name, one in plan.observed.items():
+            extras[name] = {"units": one.units(domain), "observable": one.identity(domain)}
+
         def add(name: str, dims: tuple[str, ...], kind: Any, about: str, **options: Any) -> Any:
             shape = tuple(len(coordinates[dim]) for dim in dims)
             chunks = options.pop("chunks", ())
-            attributes: dict[str, Any] = {"long_name": about}
+            attributes: dict[str, Any] = {"long_name": about, **extras.get(name, {})}
             if np.dtype(kind).kind == "f":
-                attributes["units"], options["fill_value"] = "1", np.nan
-            if name in ("time", "y", "x"):
-                attributes["axis"] = name[0].upper()
+                options["fill_value"] = np.nan
             return self._root.create_array(
                 name,
                 shape=shape,
@@ -113,17 +167,20 @@ class Store:
                 name,
                 ("member", "time", "y", "x"),
                 "f4",
-                _LONG_NAMES[name],
+                _LONG_NAMES.get(name, name) if plan.declaration.is_flow else name,
                 chunks=(1, block),
                 compressors=None,
             )
-        for name in SERIES:
-            about = _LONG_NAMES.get(name, f"{name[-3:]}imum of {name[:-4]} in each snapshot")
+        for name in dict.fromkeys([*plan.summariser.series, *plan.observed]):
+            about = _LONG_NAMES.get(
+                name, "{2} of {0} in each snapshot".format(*name.rpartition("_"))
+            )
+            about = plan.observed[name].text if name in plan.observed else about
             chunks = group, _SERIES_CHUNK // group
             add(name, ("member", "time"), "f4", about, chunks=chunks, compressors=None)
         for name in ("lost_at", "valid"):
             add(name, ("member",), "i8", _LONG_NAMES[name], chunks=(group,))
-        blank = plan.summariser.finish(plan.summariser.start())
+        blank = plan.summariser.blank()
         for name, (dims, about) in plan.summariser.layout.items():
             add(name, ("member", *dims), blank[name].dtype, about, chunks=(group,))
         self._root.attrs.update(

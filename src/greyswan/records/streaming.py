@@ -15,12 +15,13 @@ from typing import Protocol
 
 import numpy as np
 
+from greyswan.fields.observables import running_mean
 from greyswan.flow.diagnostics import Fields
 from greyswan.flow.grid import Grid
 from greyswan.outputs import UNFINISHED, replacing
 from greyswan.progress import track
 from greyswan.records.store import Plan, Store
-from greyswan.stats.summary import EXTREMES, SERIES, Arrays
+from greyswan.stats.summary import Arrays
 
 TURN_SECONDS = 3.0
 LOSS_FACTOR = 10  # A member is lost when a variance passes this many times the usual largest.
@@ -34,7 +35,7 @@ class Source(Protocol):
         group: How many members advance together.
         block: The most snapshots to ask for at once.
         largest: The largest "energy" and "enstrophy" that are usual. If it is empty, a member is
-            lost only where the source gives NaN, and everything before that stands.
+            lost only where the source gives infinity, or NaN for a flow, and all before stands.
     """
 
     @property
@@ -57,7 +58,8 @@ def cores() -> int:
 
 def block_for(grid: Grid) -> int:
     """Snapshots that make a good chunk and stay in cache: about 2 MB of them."""
-    return min(512, max(1, (1 << 19) // (grid.ny * grid.nx)))
+    cells = grid.ny * grid.nx
+    return max(1, min(512, (1 << 19) // cells), (1 << 15) // cells)
 
 
 def groups_of(source: Source, members: int) -> list[range]:
@@ -130,10 +132,13 @@ class _Group:
             if stop.is_set() or time.monotonic() > deadline:
                 break
         if pieces:
-            series = {name: np.concatenate([piece[name] for piece in pieces], 1) for name in SERIES}
+            series = {
+                name: np.concatenate([piece[name] for piece in pieces], 1) for name in pieces[0]
+            }
             self.store.write(self.members, series, first)
         if position == plan.snapshots:
-            self._conclude(summaries, lost_at)
+            with np.errstate(all="ignore"):
+                self._conclude(summaries, lost_at)
             state, summaries = {}, []
         self._save(position, lost_at, state, summaries)
         return position == plan.snapshots
@@ -150,12 +155,11 @@ class _Group:
             stored = {name: fields[name][None] for name in self.plan.stored}
             self.store.write(range(member, member + 1), stored, first)
             if lost_at[row] < 0:
-                bad = np.flatnonzero(
-                    np.isnan(series["energy"]) | ~self._within(series, LOSS_FACTOR)
-                )
+                failed = self.plan.summariser.failed(series)
+                bad = np.flatnonzero(failed | ~self._within(series, LOSS_FACTOR))
                 lost_at[row] = first + bad[0] if len(bad) else -1
             rows.append(series)
-        return {name: np.stack([series[name] for series in rows]) for name in SERIES}
+        return {name: np.stack([series[name] for series in rows]) for name in rows[0]}
 
     def _within(self, series: Arrays, factor: float) -> np.ndarray:
         return np.all(
@@ -165,11 +169,17 @@ class _Group:
     def _conclude(self, summaries: list[Arrays], lost_at: np.ndarray) -> None:
         summariser = self.plan.summariser
         valid = np.full(len(self.members), self.plan.snapshots)
+        finished = [summariser.finish(summary) for summary in summaries]
         for row in np.flatnonzero(lost_at >= 0):
             valid[row] = self._blank_last_stretch(self.members[row], int(lost_at[row]))
-            summaries[row] = summariser.start()
-            summaries[row]["time_mean"][:] = summaries[row]["power"][:] = np.nan
-        finished = [summariser.finish(summary) for summary in summaries]
+            finished[row] = summariser.blank()
+        for name, observable in self.plan.observed.items():
+            if observable.is_derived:
+                series = self.store[observable.instant.name][self.members.start : self.members.stop]
+                follows = self.plan.declaration.follows(self.plan.time)
+                self.store.write(
+                    self.members, {name: running_mean(series, observable.window, follows)}
+                )
         arrays = {name: np.stack([summary[name] for summary in finished]) for name in finished[0]}
         self.store.write(self.members, {**arrays, "lost_at": lost_at, "valid": valid})
 
@@ -180,8 +190,10 @@ class _Group:
             series = {name: self.store[name][member, :lost_at] for name in self.source.largest}
             usual = np.flatnonzero(self._within(series, 1))
             valid = max(0, int(usual[-1]) + 1 - _LAST_STRETCH) if len(usual) else 0
-        for name in SERIES:
-            self.store[name][member, (valid if name in EXTREMES else lost_at + 1) :] = np.nan
+        for name in self.plan.summariser.series:
+            self.store[name][member, (lost_at + 1 if name in self.source.largest else valid) :] = (
+                np.nan
+            )
         for name in self.plan.stored:
             self.store[name].with_config({"write_empty_chunks": False})[member, valid:] = np.nan
         return valid

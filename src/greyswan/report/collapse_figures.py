@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from greyswan.report import page, style, tail_figures
+from greyswan.report import field_figures, page, style, tail_figures
 from greyswan.report.cast import Cast
 from greyswan.report.climate_figures import draw_spectrum
 from greyswan.stats.comparison import Numbers
@@ -41,7 +41,10 @@ def errors(runs: Sequence[Numbers], *, has_truth: bool = True) -> Figure:
             axes.plot(np.arange(len(mean)) + 1, mean, ".-", color=colour, gid=name)
         axes.set(title=title, xlabel="generation", ylim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if runs[0]["error_unit"] == "relative":
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        else:
+            axes.yaxis.set_major_formatter("{x:g} σ")
     row[0].set_ylabel(f"tail error at R = {runs[0]['return_period']:,}")
     style.legend(figure, columns=7)
     return figure
@@ -81,6 +84,6 @@ def write_collapse(
         names = [matplotlib.colors.to_hex(colour) for colour in colours]
         cast = Cast([chain[index] for index in shown], truth, real, colours=names)
         figures[f"{name} return_periods"] = partial(tail_figures.return_periods, cast)
-        figures[f"{name} means"] = partial(means, cast)
+        figures[f"{name} means"] = partial(means if real.is_flow else field_figures.means, cast)
     page.write_page(folder / "report.html", "collapse.html", numbers, figures, "Model collapse")
     page.write_json(folder / "report.json", numbers)

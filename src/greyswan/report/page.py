@@ -13,12 +13,11 @@ from matplotlib.figure import Figure
 
 from greyswan.errors import GreyswanError
 from greyswan.outputs import replacing
-from greyswan.report import climate_figures, style, tail_figures
+from greyswan.report import climate_figures, field_figures, style, tail_figures
 from greyswan.report.cast import Cast
 from greyswan.stats.artefacts import ALLOWANCE
-from greyswan.stats.collapse import LIMITS
+from greyswan.stats.collapse import FIELD_LIMITS, LIMITS
 from greyswan.stats.comparison import Numbers
-from greyswan.stats.summary import EXTREMES
 from greyswan.stats.verdict import QUESTIONS, tail_name
 
 _MARK = b'<meta name="generator" content="greyswan">'
@@ -54,7 +53,12 @@ def write_page(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(show=_show, tail_name=tail_name)
+    is_relative = numbers.get("error_unit") != "sigma"
+
+    def error(value: Any, sign: str = "") -> str:
+        return _show(value, f"{sign}.1%") if is_relative else _show(value, f"{sign}.2f") + " σ"
+
+    environment.filters.update(show=_show, error=error, tail_name=tail_name)
     with style.styled():
         pictures = {name: style.data_address(draw()) for name, draw in figures.items()}
     page = environment.get_template(template).render(
@@ -64,9 +68,9 @@ def write_page(
         json_address="data:application/json;base64,"
         + base64.b64encode(json.dumps(numbers).encode()).decode(),
         questions=QUESTIONS,
-        extremes=EXTREMES,
         allowance=ALLOWANCE,
-        limits=LIMITS,
+        limits=LIMITS if is_relative else FIELD_LIMITS,
+        is_flow=is_relative,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
@@ -74,25 +78,35 @@ def write_page(
 
 
 def write_evaluation(path: Path, numbers: Numbers, cast: Cast) -> None:
+    first = cast.all[0].record
     figures: dict[str, Callable[[], Figure]] = {
-        "return_periods": lambda: tail_figures.return_periods(cast),
-        "series": lambda: climate_figures.series(cast),
+        "return_periods": partial(
+            tail_figures.return_periods, cast, extrapolation=numbers["extrapolation"]
+        )
     }
     if any(actor.record.anomaly_tails for actor in cast.all):
-        figures["anomaly_return_periods"] = lambda: tail_figures.return_periods(
-            cast, anomalies=True
+        figures["anomaly_return_periods"] = partial(
+            tail_figures.return_periods, cast, anomalies=True
         )
-    if cast.whole:
-        for draw in (
+    pairs = list(zip(cast.emulations, numbers["emulations"], strict=True))
+    if audits := [(actor, f["audit"]) for actor, f in pairs if (f["audit"] or {}).get("tails")]:
+        figures["ratios"] = partial(tail_figures.ratios, audits)
+    drawings: list[Callable[[Cast], Figure]] = [climate_figures.series] * first.is_flow
+    if cast.whole and first.is_flow:
+        drawings += [
             tail_figures.strongest_events,
             tail_figures.where_extremes_occur,
             climate_figures.mean_fields,
             climate_figures.spectra,
             climate_figures.densities,
             climate_figures.zonal_flow,
-        ):
-            figures[draw.__name__] = partial(draw, cast)
-    pairs = zip(cast.emulations, numbers["emulations"], strict=True)
+        ]
+    elif cast.whole:
+        drawings += [field_figures.means]
+        drawings += [field_figures.maps, tail_figures.strongest_events] * (
+            not first.domain.is_series
+        )
+    figures |= {draw.__name__: partial(draw, cast) for draw in drawings}
     if scored := [(actor, found["forecast"]) for actor, found in pairs if found["forecast"]]:
         figures["forecasts"] = lambda: climate_figures.forecasts(scored)
     write_page(path, "evaluation.html", numbers, figures, "Can these return periods be trusted?")

@@ -16,6 +16,7 @@ TRUTH, TRAINING = "#1a1a1a", "#8a8a8a"
 # Okabe and Ito's palette, which survives colour blindness.
 EMULATIONS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 SYMBOLS = {"vorticity": "ω", "u": "u", "v": "v"}
+MOST_VARIABLES = 6  # That a figure shows. The tables have them all.
 WIDTH = 10.5  # Inches.
 
 _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -62,9 +63,9 @@ def legend(figure: Figure, columns: int = 5) -> None:
     figure.legend(lines.values(), lines, loc="outside upper center", ncols=min(len(lines), columns))
 
 
-def short(name: str) -> str:
+def short(name: str, most: int = 22) -> str:
     name = name.removesuffix(".zarr")
-    return name if len(name) <= 22 else f"{name[:10]}…{name[-11:]}"
+    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
 
 
 def draw_field(axes: Axes, field: np.ndarray, limit: float, **options: Any) -> Any:
@@ -73,6 +74,14 @@ def draw_field(axes: Axes, field: np.ndarray, limit: float, **options: Any) -> A
     axes.spines[:].set_visible(False)
     colours = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "interpolation": "none", **options}
     return axes.imshow(field, origin="lower", aspect=field.shape[1] / field.shape[0], **colours)
+
+
+def draw_map(axes: Axes, field: np.ndarray, like: np.ndarray) -> Any:
+    """Any field, on the colour scale of `like`, with masked cells grey."""
+    colours = matplotlib.colormaps["viridis"].with_extremes(bad="#dddddd")
+    image = draw_field(axes, field, np.nanmax(like), cmap=colours, vmin=np.nanmin(like))
+    axes.set_aspect("auto")
+    return image
 
 
 def data_address(figure: Figure) -> str:

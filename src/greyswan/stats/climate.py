@@ -4,7 +4,7 @@ import numpy as np
 
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
-from greyswan.stats.summary import BINS, bin_starts
+from greyswan.stats.flow_summary import BINS, bin_starts
 
 # Under the mirror y → −y, u keeps its sign while vorticity and v turn theirs.
 _PARITY = np.array([1, -1, 1])[:, None, None]

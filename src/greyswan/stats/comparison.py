@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from greyswan.stats import artefacts, climate
+from greyswan.stats import artefacts, audit, climate, field_climate
 from greyswan.stats.portrait import Portrait
 from greyswan.stats.return_periods import (
     SCORED_PERIODS,
@@ -15,7 +15,7 @@ from greyswan.stats.return_periods import (
     noise_floor,
     tail_error,
 )
-from greyswan.stats.summary import EXTREMES, sign
+from greyswan.stats.summary import sign
 
 Numbers = dict[str, Any]
 SPECTRUM_SHARE = 0.9  # Spectra are compared up to this share of the highest wavenumber.
@@ -41,14 +41,20 @@ def describe(record: Portrait) -> Numbers:
         "lost_members": int((record.lost_at >= 0).sum()),
         "lost_at": record.lost_at[record.lost_at >= 0].tolist(),
         "strongest": {
-            name: sign(name) * float(tail.ranked[0]) if record.snapshots else None
+            name: sign(name) * float(tail.ranked[0]) if len(tail.ranked) else None
             for name, tail in record.tails.items()
         },
         "levels": level_table(record.tails),
         "anomaly_levels": level_table(record.anomaly_tails),
+        "intervals": {
+            name: audit.levels(name, tail, record.spacing) for name, tail in record.audited.items()
+        },
+        "time_unit": record.clock.unit,
         "climate": None,
     }
-    if record.survives:
+    if record.survives and not record.is_flow:
+        numbers["climate"] = field_climate.describe(record)
+    elif record.survives:
         numbers["climate"] = {
             **{name: record.mean(name) for name in record.series},
             "sigma": record.sigma,
@@ -83,14 +89,14 @@ def compare(
     scores, anomalies, against_training = [], None, []
     if truth is not None:
         scores = [
-            _signed(tail_error(emulation.tails, truth.tails, p))
-            | {"noise_floor": noise_floor(truth.tails, p, emulation.snapshots)}
+            _signed(tail_error(emulation.tails, truth.open_tails, p))
+            | {"noise_floor": noise_floor(truth.open_tails, p, emulation.snapshots)}
             for p in periods
             if can_score(p, "truth", truth.lengths)
         ]
     elif training is not None:
         against_training = [
-            _signed(tail_error(emulation.tails, training.tails, p))
+            _signed(tail_error(emulation.tails, training.open_tails, p))
             for p in periods
             if training.snapshots >= _RECORD_NEEDS * p
         ]
@@ -100,7 +106,20 @@ def compare(
     if headline and truth and truth.anomaly_tails and emulation.anomaly_tails:
         tails = emulation.anomaly_tails, truth.anomaly_tails
         anomalies = _signed(tail_error(*tails, headline["return_period"]))
+    events = [
+        artefacts.examine(emulation.grid, event, _real_events(reference, extreme), replay)
+        if emulation.is_flow
+        else field_climate.examine(event, reference)
+        for extreme in (reference or emulation).open_tails
+        for event in emulation.events[extreme][:EVENTS_EXAMINED]
+    ]
+    audited = None
+    if reference is not None:
+        audited = audit.audit(emulation.tails | emulation.observed, reference.audited, events)
+        audited["against"] = "truth" if truth else "training"
     return numbers | {
+        "audit": audited,
+        "trust_horizon": audited["horizon"] if audited and truth else None,
         "tail_error": headline,
         "tail_errors": scores,
         "anomaly_tail_error": anomalies,
@@ -109,24 +128,8 @@ def compare(
         "climate_error": climate_error(emulation, reference)
         if reference and emulation.survives
         else None,
-        "events": [
-            artefacts.examine(emulation.grid, event, _real_events(reference, extreme), replay)
-            for extreme in EXTREMES
-            for event in emulation.events[extreme][:EVENTS_EXAMINED]
-        ],
+        "events": events,
     }
-
-
-def novelty(
-    distances: np.ndarray, truth_distances: np.ndarray | None, own: np.ndarray, sigma: float
-) -> Numbers:
-    """Summarise distances to the nearest training snapshot, in its standard deviations."""
-
-    def spread(values: np.ndarray) -> Numbers:
-        return {"median": float(np.median(values) / sigma), "nearest": float(values.min() / sigma)}
-
-    truth = None if truth_distances is None else spread(truth_distances)
-    return {"samples": len(distances), **spread(distances), "truth": truth, "own_end": spread(own)}
 
 
 def _signed(score: Numbers) -> Numbers:
@@ -144,8 +147,8 @@ def _real_events(reference: Portrait | None, extreme: str) -> list[Any]:
 def _beyond(emulation: Portrait, training: Portrait, truth: Portrait | None) -> Numbers:
     """Per tail, the snapshots that break the training record's extreme, and how many should."""
     tails = {}
-    for name, tail in emulation.tails.items():
-        record = float(training.tails[name].ranked[0])
+    for name, known in training.open_tails.items():
+        tail, record = emulation.tails[name], float(known.ranked[0])
         share = truth.tails[name].count_beyond(record) / truth.snapshots if truth else None
         tails[name] = {
             "record": sign(name) * record,
@@ -156,6 +159,8 @@ def _beyond(emulation: Portrait, training: Portrait, truth: Portrait | None) -> 
 
 
 def climate_error(emulation: Portrait, reference: Portrait) -> Numbers:
+    if not reference.is_flow:
+        return field_climate.error(emulation, reference)
     top = max(1, int(SPECTRUM_SHARE * min(emulation.grid.highest) + 0.5))
     ratio = emulation.relative_spectrum(reference)[:top]
     # A flow may have no u or no v at all, so both are measured against the stronger.

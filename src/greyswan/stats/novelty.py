@@ -45,3 +45,20 @@ class NearestSnapshot:
 
     def _weighted(self, fields: np.ndarray) -> np.ndarray:
         return (self.grid.to_modal(fields) * np.sqrt(self.grid.multiplicity)).astype(np.complex64)
+
+
+class NearestField:
+    """The same for fields of any kind, (time, variable, y, x), with no symmetries.
+
+    They must be standardised, with zeros where they are masked.
+    """
+
+    def __init__(self, samples: np.ndarray) -> None:
+        self._samples = samples.reshape(len(samples), -1).astype(float)
+        self.distances = np.full(len(samples), np.inf)
+
+    def add(self, snapshots: np.ndarray) -> None:
+        if len(snapshots):
+            ours, theirs = self._samples, snapshots.reshape(len(snapshots), -1).astype(float)
+            squares = ((theirs**2).sum(1) - 2 * ours @ theirs.T).min(1) + (ours**2).sum(1)
+            self.distances = np.minimum(self.distances, np.sqrt(squares.clip(0) / ours.shape[1]))

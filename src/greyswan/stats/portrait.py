@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from greyswan.fields.clock import Clock
+from greyswan.fields.domain import Domain
 from greyswan.flow.diagnostics import FIELDS, Fields
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
@@ -30,7 +32,7 @@ class Event:
     @property
     def cell(self) -> tuple[int, int]:
         """Where the extreme lies, (y, x)."""
-        row, column = np.unravel_index(abs(self.field - self.level).argmin(), self.field.shape)
+        row, column = np.unravel_index(np.nanargmin(abs(self.field - self.level)), self.field.shape)
         return int(row), int(column)
 
 
@@ -41,24 +43,45 @@ class Portrait:
     Attributes:
         tails: Peaks of each extreme, without lost members' last stretches.
         anomaly_tails: The same for departures from each member's own time mean, if computed.
-        series: "energy" and "enstrophy" of every member, (member, time); NaN once it is lost.
+        observed: The same for any observables.
+        series: Means over the domain, (member, time): a flow's "energy" and "enstrophy", or else
+            each variable's. They are NaN once a member is lost.
         summaries: The store's small summaries, of members that were not lost.
         examples: Evenly spaced snapshots of those members, (member, time, y, x).
         events: For each extreme, those members' strongest events, strongest first.
     """
 
     name: str
-    grid: Grid
+    domain: Domain
+    is_flow: bool
+    clock: Clock
+    cycle: float
     spacing: float
     symmetries: Symmetries
     sequential: bool
     lost_at: np.ndarray
     tails: dict[str, Tail]
     anomaly_tails: dict[str, Tail] | None
+    observed: dict[str, Tail]
     series: dict[str, np.ndarray]
     summaries: dict[str, np.ndarray]
     examples: Fields
     events: dict[str, list[Event]]
+
+    @property
+    def grid(self) -> Grid:
+        return self.domain.grid
+
+    @property
+    def open_tails(self) -> dict[str, Tail]:
+        """The extremes that can be scored: all but such as the least rain."""
+        return {name: tail for name, tail in self.tails.items() if not tail.is_bounded}
+
+    @property
+    def audited(self) -> dict[str, Tail]:
+        return self.open_tails | {
+            n: tail for n, tail in self.observed.items() if not tail.is_bounded
+        }
 
     @property
     def kind(self) -> str:
@@ -66,7 +89,7 @@ class Portrait:
 
     @property
     def lengths(self) -> list[int]:
-        return [len(peaks) for peaks in self.tails["u_max"].members]
+        return [len(peaks) for peaks in next(iter(self.tails.values())).members]
 
     @property
     def snapshots(self) -> int:
@@ -81,12 +104,23 @@ class Portrait:
         return float(self.series[series][self.lost_at < 0].mean(dtype=float))
 
     @cached_property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Unless it is a flow: the mean and deviation over time and members, (field, y, x)."""
+        means, deviations = (
+            self.summaries[key].astype(float) for key in ("time_mean", "time_deviation")
+        )
+        return means.mean(0), np.sqrt((deviations**2).mean(0) + means.var(0))
+
+    @cached_property
     def power(self) -> dict[str, np.ndarray]:
         return dict(zip(FIELDS, self.summaries["power"].mean(0, dtype=float), strict=True))
 
     @cached_property
     def sigma(self) -> dict[str, float]:
-        """Each field's standard deviation over space and time."""
+        """Each field's standard deviation over space and time for a flow, or else over time."""
+        if not self.is_flow:
+            sizes = np.sqrt(self.domain.mean(self.moments[1] ** 2)).tolist()
+            return dict(zip(self.domain.variables, sizes, strict=True))
         return {
             name: float(np.sqrt(self.grid.shell_sums(p)[1:].sum()))
             for name, p in self.power.items()

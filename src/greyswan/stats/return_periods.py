@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from greyswan.errors import GreyswanError
+from greyswan.stats.dependence import block_edges, clustering, extremal_index, seasonal_time
 
 SCORED_PERIODS = (10, 100, 1_000, 10_000, 100_000)
 USUAL_PERIOD = 10_000
@@ -19,6 +20,7 @@ USUAL_PERIOD = 10_000
 NEEDS = {"static": 10, "dynamic": 50, "truth": 125}
 _SHORTEST_DYNAMIC_MEMBER = 25_000  # From R = 10,000 on, so that slow drift has time to show.
 _RESAMPLES = 400
+_EVENTS = 25
 
 
 def levels(ranked: np.ndarray, periods: Any) -> np.ndarray:
@@ -34,13 +36,61 @@ def levels(ranked: np.ndarray, periods: Any) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Tail:
-    """The peaks of one tail, as a series for each member."""
+    """The peaks of one tail, as a series for each member.
+
+    Attributes:
+        relative: Whether errors are shares of the level, or else in standard deviations.
+        sequential: False if the peaks are independent draws.
+        cycle: Snapshots in a year, or 1 if there are no seasons.
+        mirrored: The peaks of another tail that a symmetry says has the same climate.
+    """
 
     members: Sequence[np.ndarray]
+    relative: bool = True
+    sequential: bool = True
+    cycle: float = 1
+    mirrored: np.ndarray | None = None
+
+    @cached_property
+    def series(self) -> np.ndarray:
+        return np.concatenate(self.members)
 
     @cached_property
     def ranked(self) -> np.ndarray:
-        return np.sort(np.concatenate(self.members))[::-1]
+        return np.sort(self.series)[::-1]
+
+    @cached_property
+    def edges(self) -> np.ndarray | None:
+        """Those of long blocks of `series`, if its peaks depend on each other."""
+        return block_edges(list(map(len, self.members)), self.cycle) if self.sequential else None
+
+    @cached_property
+    def clustering(self) -> float:
+        """How many of its rarer peaks are worth one independent peak."""
+        if not self.sequential:
+            return 1.0
+        places = np.flatnonzero(self.series > self.level(max(20, len(self.series) / 500)))
+        return clustering(places, len(self.series), self.cycle)
+
+    def extremal_index(self, level: float) -> float:
+        """Separate events per peak beyond a level, or among the 25 strongest if it is rarer."""
+        level = min(level, self.ranked[min(_EVENTS, len(self.ranked) - 1)])
+        return extremal_index(self._times[self.series > level])
+
+    @cached_property
+    def _times(self) -> np.ndarray:
+        is_high = self.series > self.level(20)
+        is_seasonal = self.cycle > 1 and is_high.any()
+        return seasonal_time(is_high, self.cycle) if is_seasonal else np.arange(len(self.series))
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether its strongest value is also a common one, as no rain is. It then has no tail."""
+        return len(self.ranked) > 100 and self.ranked[0] == self.ranked[len(self.ranked) // 100]
+
+    def unit(self, level: Any) -> Any:
+        """What an error in this level is divided by."""
+        return level if self.relative else float(self.series.std(dtype=float)) or 1.0
 
     def level(self, periods: Any) -> np.ndarray:
         return levels(self.ranked, periods)
@@ -82,25 +132,30 @@ def require_scorable(name: str, period: int, role: str, members: int, snapshots:
 def tail_error(
     emulated: Mapping[str, Tail], truth: Mapping[str, Tail], period: float
 ) -> dict[str, Any]:
-    """Each tail's relative error in level, with the mean and the worst of their sizes.
+    """Each of the truth's tails' error in level, with the mean and the worst of their sizes.
 
     `ratio` is the emulation's return period at the truth's level over the truth's. It is infinite
     if the emulation never got there. `worst_ratio` is the largest factor either way.
     """
     tails = {}
-    for name, tail in emulated.items():
-        ours, theirs = float(tail.level(period)), float(truth[name].level(period))
+    for name, real in truth.items():
+        tail = emulated[name]
+        ours, theirs = float(tail.level(period)), float(real.level(period))
         count = tail.count_beyond(theirs)
-        ratio = (len(tail.ranked) + 1) / count / period if count else np.inf
+        # Where many peaks tie, as dry days do, fewer than one in `period` lie beyond the level.
+        is_tied = real.count_beyond(theirs) + 2 < len(real.ranked) / period
+        true = len(real.ranked) / max(real.count_beyond(theirs), 1) if is_tied else period
+        ratio = (len(tail.ranked) + 1) / count / true if count else np.inf
         tails[name] = {
             "level": ours,
             "reference_level": theirs,
-            "error": ours / theirs - 1,
+            "error": (ours - theirs) / real.unit(theirs),
             "ratio": ratio,
         }
     errors = [abs(tail["error"]) for tail in tails.values()]
     return {
         "return_period": period,
+        "relative": all(tail.relative for tail in truth.values()),
         "mean": float(np.mean(errors)),
         "worst": max(errors),
         "worst_ratio": max(max(tail["ratio"], 1 / tail["ratio"]) for tail in tails.values()),
@@ -135,5 +190,5 @@ def noise_floor(truth: Mapping[str, Tail], period: float, snapshots: int) -> flo
             draws = [generator.multinomial(n, even, _RESAMPLES).astype(float) for n in wanted]
         shares = [draw @ counts / (draw @ sizes)[:, None] for draw in draws]
         run, second = np.array([[np.interp(-1 / period, -row, grid) for row in s] for s in shares])
-        errors.append(abs(run / second - 1))
+        errors.append(abs((run - second) / tail.unit(second)))
     return float(np.quantile(np.mean(errors, axis=0), 0.9))

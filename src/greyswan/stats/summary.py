@@ -1,151 +1,193 @@
 """All that a record keeps of one member besides its fields, gathered as the snapshots go by."""
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
 import numpy as np
 
-from greyswan.flow.diagnostics import FIELDS, Fields, complete, variances
-from greyswan.flow.grid import Grid
+from greyswan.fields.domain import Domain
+from greyswan.flow.diagnostics import Fields
 
-EXTREMES = tuple(f"{field}_{tail}" for field in FIELDS for tail in ("max", "min"))
-SERIES = (*EXTREMES, "energy", "enstrophy")
 LEAD = 5  # Each of the strongest events is kept with the snapshot this long before it.
 RANKS = 3
 _SAME_EVENT = 20  # Peaks this close in time count as one event.
 
-# A value's bin is the top bits of its float32 form: 32 bins an octave, with no range to guess.
-_BIN_SHIFT = 18
-BINS = 1 << (32 - _BIN_SHIFT)
+# What a record may call the arrays of one variable, and the other names that it uses.
+FORMS = "{}", "{}_max", "{}_min", "{}_mean", "example_{}", "strongest_{}"
+_TAKEN = (
+    "member time y x field extreme rank lag time_deviation present extreme_count lost_at valid "
+    "generation level snapshot unfinished anomalies"
+)
+_SUMS = {
+    **dict.fromkeys(("time_mean", "time_deviation", "power"), "f8"),
+    **{"histogram": "i4", "extreme_count": "i8", "present": "i8"},
+}
 
 Arrays = dict[str, np.ndarray]
+Layout = dict[str, tuple[tuple[str, ...], str]]
+
+
+def extremes_of(variables: Sequence[str]) -> tuple[str, ...]:
+    return tuple(f"{name}_{tail}" for name in variables for tail in ("max", "min"))
+
+
+def is_reserved(name: str, variables: Iterable[str]) -> bool:
+    """Whether a record of these variables, or a folder that ignores case, needs the name."""
+    own = (form.format(variable.lower()) for variable in variables for form in FORMS)
+    return name.lower() in {*_TAKEN.split(), *own}
 
 
 def sign(extreme: str) -> int:
-    """+1 for a maximum and −1 for a minimum: times this, a larger value is a stronger event."""
-    return 1 if extreme.endswith("max") else -1
-
-
-def bin_starts() -> np.ndarray:
-    """The value nearest zero in each bin of a summary's histogram."""
-    return (np.arange(BINS, dtype=np.uint32) << _BIN_SHIFT).view(np.float32)
+    """+1 for an upper tail and −1 for a lower: times this, a larger value is a stronger event."""
+    return 1 if extreme.endswith(("max", "high")) else -1
 
 
 class Summariser:
     """Updates a member's summary, a dict of arrays whose sizes do not grow with the record.
 
+    A field is NaN in masked cells, wholly NaN in a gap, and infinite once its member is lost.
+
     Args:
         given: The fields that the source provides. These are the ones kept for whole snapshots.
+        measures: Further series, each a function of the fields.
     """
 
     def __init__(
-        self, grid: Grid, snapshots: int, given: tuple[str, ...], sequential: bool
+        self,
+        domain: Domain,
+        snapshots: int,
+        given: tuple[str, ...],
+        sequential: bool,
+        measures: Mapping[str, Callable[[Fields], np.ndarray]],
     ) -> None:
-        self.grid, self.snapshots, self.given, self.sequential = grid, snapshots, given, sequential
+        self.domain, self.grid, self.snapshots = domain, domain.grid, snapshots
+        self.given, self.sequential, self.measures = given, sequential, measures
+        self.extremes = extremes_of(domain.variables)
+        self.series = (*self.extremes, *self.means(domain), *measures)
+        self.examples = self._spread(32 if self.grid.ny * self.grid.nx <= 128**2 else 8)
 
-        def spread(most: int) -> np.ndarray:
-            stride = -(-snapshots // most)
-            return np.arange(min(stride, snapshots - 1) // 2, snapshots, stride)
-
-        self.examples = spread(32 if grid.ny * grid.nx <= 128**2 else 8)
-        self.zonal, self.binned = spread(2500), spread(512)
+    @staticmethod
+    def means(domain: Domain) -> tuple[str, ...]:
+        """The names of the series that are means over the domain."""
+        return tuple(f"{name}_mean" for name in domain.variables)
 
     @property
-    def layout(self) -> dict[str, tuple[tuple[str, ...], str]]:
+    def layout(self) -> Layout:
         """The dimensions and meaning of each array that `finish` returns."""
-        layout = {
+        events = "extreme", "rank"
+        layout = self._own_layout() | {
             "time_mean": (("field", "y", "x"), "time mean"),
-            "power": (("field", "ky", "kx"), "time mean of the squared Fourier amplitude"),
-            "histogram": (("field", "bin"), "count of values in evenly spaced snapshots"),
             "extreme_count": (("extreme", "y", "x"), "count of snapshots with their extreme here"),
-            "zonal_u": (("zonal_snapshot", "y"), "mean of u along x"),
-            "strongest_level": (
-                ("extreme", "rank"),
-                "value of the extreme in the strongest events",
-            ),
-            "strongest_snapshot": (("extreme", "rank"), "index of the strongest events"),
+            "strongest_level": (events, "value of the extreme in the strongest events"),
+            "strongest_snapshot": (events, "index of the strongest events"),
         }
         for name in self.given:
             layout[f"example_{name}"] = ("example_snapshot", "y", "x"), f"{name} at even intervals"
-            dims = "extreme", "rank", "lag", "y", "x"
+            dims = *events, "lag", "y", "x"
             layout[f"strongest_{name}"] = dims, f"{name} in and before the strongest events"
         return layout
 
     @property
     def coordinates(self) -> Arrays:
         return {
-            "y": self.grid.y,
-            "x": self.grid.x,
-            "ky": self.grid.ky[:, 0],
-            "kx": self.grid.kx[0],
-            "field": np.array(FIELDS, np.dtypes.StringDType()),
-            "extreme": np.array(EXTREMES, np.dtypes.StringDType()),
+            "y": np.array(self.domain.y),
+            "x": np.array(self.domain.x),
+            "field": np.array(self.domain.variables, np.dtypes.StringDType()),
+            "extreme": np.array(self.extremes, np.dtypes.StringDType()),
             "rank": np.arange(1, RANKS + 1),
             "lag": np.array([-LEAD, 0]),
-            "bin": np.arange(BINS),
-            "zonal_snapshot": self.zonal,
             "example_snapshot": self.examples,
         }
 
     def start(self) -> Arrays:
         sizes = {name: len(values) for name, values in self.coordinates.items()}
-        kinds = {"time_mean": "f8", "power": "f8", "histogram": "i4", "extreme_count": "i8"}
         summary = {}
         for name, (dims, _) in self.layout.items():
             shape = [sizes[dim] for dim in dims]
             summary[name] = (
-                np.zeros(shape, kinds[name]) if name in kinds else np.full(shape, np.nan, "f4")
+                np.zeros(shape, _SUMS[name]) if name in _SUMS else np.full(shape, np.nan, "f4")
             )
-        summary["strongest_snapshot"] = np.full((len(EXTREMES), RANKS), -1)
+        summary["strongest_snapshot"] = np.full((len(self.extremes), RANKS), -1)
         for name in self.given:
             summary[f"recent_{name}"] = np.full((LEAD, *self.grid.shape), np.nan, "f4")
         return summary
 
+    def blank(self) -> Arrays:
+        """The finished summary of a member that was lost."""
+        summary = self.start()
+        for name in (name for name in summary if _SUMS.get(name) == "f8"):
+            summary[name][:] = np.nan
+        return self.finish(summary)
+
     def add(self, summary: Arrays, given: Fields, first: int) -> tuple[Fields, Arrays]:
-        """Take in snapshots `first`, `first` + 1, ... and return all their fields and `SERIES`."""
-        fields, power = complete(given)
-        count = len(fields["u"])
-        summary["power"] += power
-
-        def due(snapshots: np.ndarray) -> tuple[slice, np.ndarray]:
-            places = slice(*np.searchsorted(snapshots, (first, first + count)))
-            return places, snapshots[places] - first
-
-        series = variances(fields)
-        for index, name in enumerate(FIELDS):
-            flat = fields[name].reshape(count, -1)
-            summary["time_mean"][index] += fields[name].sum(0)
-            if len(binned := due(self.binned)[1]):
-                bins = flat[binned].view(np.uint32) >> _BIN_SHIFT
-                summary["histogram"][index] += np.bincount(bins.ravel(), minlength=BINS)
-            for extreme, cells in (
-                (f"{name}_max", flat.argmax(1)),
-                (f"{name}_min", flat.argmin(1)),
-            ):
-                series[extreme] = flat[np.arange(count), cells]
-                np.add.at(summary["extreme_count"][EXTREMES.index(extreme)].ravel(), cells, 1)
-                self._rank(summary, extreme, series[extreme], given, first)
-
-        places, rows = due(self.zonal)
-        summary["zonal_u"][places] = fields["u"][rows].mean(-1)
-        places, rows = due(self.examples)
+        """Take in snapshots `first`, `first` + 1, ... and return all their fields and `series`."""
+        fields, series = self._add_own(summary, given, first)
+        count = len(given[self.given[0]])
+        for index, extreme in enumerate(self.extremes):
+            flat = fields[extreme[:-4]].reshape(count, -1)
+            find = np.argmax if sign(extreme) > 0 else np.argmin
+            cells = find(flat, axis=1)
+            if np.isnan(flat[np.arange(count), cells]).any():
+                cells = find(np.where(np.isnan(flat), -sign(extreme) * np.inf, flat), axis=1)
+            series[extreme] = flat[np.arange(count), cells]
+            np.add.at(summary["extreme_count"][index].ravel(), cells, ~np.isnan(series[extreme]))
+            self._rank(summary, extreme, series[extreme], given, first)
+        places, rows = self._due(self.examples, first, count)
         for name in self.given:
             summary[f"example_{name}"][places] = given[name][rows]
             recent = np.concatenate([summary[f"recent_{name}"], given[name][-LEAD:]])
             summary[f"recent_{name}"] = recent[-LEAD:]
-        return fields, series
+        return fields, series | {name: measure(fields) for name, measure in self.measures.items()}
+
+    def failed(self, series: Arrays) -> np.ndarray:
+        """True for the snapshots that show their member to be lost."""
+        return np.logical_or.reduce([np.isinf(series[extreme]) for extreme in self.extremes])
 
     def finish(self, summary: Arrays) -> Arrays:
-        means = {
-            name: (summary[name] / self.snapshots).astype("f4") for name in ("time_mean", "power")
+        with np.errstate(invalid="ignore"):
+            mean, square = (
+                summary[name] / summary["present"][:, None, None]
+                for name in ("time_mean", "time_deviation")
+            )
+        deviation = np.sqrt(np.maximum(square - mean**2, 0))
+        return self._finished(summary, time_mean=mean, time_deviation=deviation)
+
+    def _finished(self, summary: Arrays, **means: np.ndarray) -> Arrays:
+        return {n: means[n].astype("f4") if n in means else summary[n] for n in self.layout}
+
+    def _own_layout(self) -> Layout:
+        return {
+            "time_deviation": (("field", "y", "x"), "standard deviation over time"),
+            "present": (("field",), "count of snapshots that are not missing"),
         }
-        return {name: means.get(name, summary[name]) for name in self.layout}
+
+    def _add_own(self, summary: Arrays, given: Fields, first: int) -> tuple[Fields, Arrays]:
+        series = {}
+        for index, name in enumerate(self.domain.variables):
+            means = series[f"{name}_mean"] = self.domain.mean(given[name]).astype("f4")
+            present = given[name][~np.isnan(means)].astype(float)
+            summary["present"][index] += len(present)
+            summary["time_mean"][index] += present.sum(0)
+            summary["time_deviation"][index] += np.einsum("tyx,tyx->yx", present, present)
+        return given, series
+
+    def _spread(self, most: int) -> np.ndarray:
+        stride = -(-self.snapshots // most)
+        return np.arange(min(stride, self.snapshots - 1) // 2, self.snapshots, stride)
+
+    @staticmethod
+    def _due(snapshots: np.ndarray, first: int, count: int) -> tuple[slice, np.ndarray]:
+        """Which of `snapshots` lie in a block, and where in it."""
+        places = slice(*np.searchsorted(snapshots, (first, first + count)))
+        return places, snapshots[places] - first
 
     def _rank(
         self, summary: Arrays, extreme: str, series: np.ndarray, given: Fields, first: int
     ) -> None:
         """Keep the member's strongest separate events, in order."""
-        index = EXTREMES.index(extreme)
+        index = self.extremes.index(extreme)
         levels, times = summary["strongest_level"][index], summary["strongest_snapshot"][index]
         apart = _SAME_EVENT if self.sequential else 0
-        strength = sign(extreme) * series
+        strength = np.where(np.isnan(series), -np.inf, sign(extreme) * series)
         while True:
             row = int(strength.argmax())
             held = np.where(times < 0, -np.inf, sign(extreme) * levels)

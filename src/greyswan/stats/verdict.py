@@ -1,7 +1,9 @@
 """Plain answers on the three requirements of Jakhar et al. (2025), from an emulation's numbers."""
 
+import math
+
+from greyswan.fields.domain import SOLENOIDAL
 from greyswan.stats.comparison import Numbers
-from greyswan.stats.return_periods import NEEDS, SCORED_PERIODS
 
 QUESTIONS = {
     "stable_and_physical": "Stable and physical?",
@@ -12,10 +14,10 @@ LIMITS = {
     "variance": 0.10,  # Error in mean energy, and in mean enstrophy.
     "spectrum": 0.20,  # Mean error over wavenumbers.
     "mean_field": 0.15,  # Root-mean-square error, in standard deviations.
-    "divergence": 1e-3,  # Relative to vorticity.
-    "ratio": 2.0,  # Of return periods, in every tail.
+    "divergence": SOLENOIDAL,  # Relative to vorticity.
+    "deviation": 0.10,  # Error in the standard deviation of a field that is no flow's.
     "novelty": 0.9,  # Median distance to the training record, relative to new states'.
-    "copy": 0.2,  # Without a truth: that median, in standard deviations.
+    "copy": 0.25,  # The same without a truth, when only the record's own end shows those.
 }
 _PASSED = {"yes": True, "partly": False, "no": False, "unknown": None}
 
@@ -44,8 +46,10 @@ def _physical(emulation: Numbers, reference: str) -> tuple[str, str]:
             "no",
             f"{lost} of {emulation['members']} members were lost, the first at snapshot {first:,}.",
         )
-    divergence, errors = emulation["climate"]["divergence"], emulation["climate_error"]
+    divergence, errors = emulation["climate"].get("divergence", 0), emulation["climate_error"]
     faults = []
+    if errors and "deviation" in errors:
+        return _field_climate(errors, reference)
     if not divergence <= LIMITS["divergence"]:
         faults.append(f"its divergence reaches {divergence:.1%} of its vorticity")
     if errors is not None:
@@ -70,12 +74,28 @@ def _physical(emulation: Numbers, reference: str) -> tuple[str, str]:
     )
 
 
+def _field_climate(errors: Numbers, reference: str) -> tuple[str, str]:
+    faults, chance = [], errors["chance"]
+    for name, error in errors["deviation"].items():
+        if not abs(error) <= LIMITS["deviation"] + chance / 2:
+            faults.append(f"the deviation of {name} is {error:+.0%} from that in {reference}")
+        if not (bias := errors["mean_field"][name]) <= LIMITS["mean_field"] + chance:
+            faults.append(f"the mean of {name} is off by {bias:.2f} standard deviations")
+    if faults:
+        return "no", f"No member was lost, but {' and '.join(faults)}."
+    return "yes", (
+        f"No member was lost. Against {reference}, means are within "
+        f"{max(errors['mean_field'].values()):.2f} σ, and σ is within "
+        f"{max(map(abs, errors['deviation'].values())):.1%}."
+    )
+
+
 def _beyond(emulation: Numbers) -> tuple[str, str]:
     tails, novelty = emulation["beyond_record"], emulation["novelty"]
     if tails is None:
         return "unknown", "The training record was not given."
     if novelty is not None:
-        floor = LIMITS["copy"]
+        floor = LIMITS["copy"] * novelty["own_end"]["median"]
         if novelty["truth"]:
             floor = LIMITS["novelty"] * min(novelty[key]["median"] for key in ("truth", "own_end"))
         if novelty["median"] < floor:
@@ -94,19 +114,19 @@ def _beyond(emulation: Numbers) -> tuple[str, str]:
         names = ", ".join(map(tail_name, sorted(rough)))
         return (
             "partly",
-            f"It broke the record in {len(broken)} of 6 tails, "
+            f"It broke the record in {len(broken)} of {len(tails)} tails, "
             f"but in {names} with what looks like grid noise.",
         )
     if missed := [tail_name(name) for name in tails if name not in broken]:
         return (
             "partly",
-            f"It broke the training record's extreme in {len(broken)} of 6 tails, "
+            f"It broke the training record's extreme in {len(broken)} of {len(tails)} tails, "
             f"but not in {', '.join(missed)}.",
         )
     counts = [tail["count"] for tail in tails.values()]
     return (
         "yes",
-        "It broke the training record's extreme in all 6 tails, "
+        f"It broke the training record's extreme in all {len(tails)} tails, "
         f"in {min(counts):,} to {max(counts):,} snapshots each.",
     )
 
@@ -114,49 +134,77 @@ def _beyond(emulation: Numbers) -> tuple[str, str]:
 def _frequency(
     emulation: Numbers, truth: Numbers | None, training: Numbers | None
 ) -> tuple[str, str]:
+    audit, score = emulation["audit"], emulation["tail_error"]
+    scored = f" {_in_words(score)}" if score else ""
+    if audit and audit["faults"]:
+        against = "" if truth else "It contradicts the training record. "
+        return "no", against + _faults(
+            audit["faults"], "energy" in (truth or training or {})["climate"]
+        ) + scored
     if truth is None:
         reason = "Without a truth, the frequency of events rarer than the record cannot be known."
-        for score in emulation["against_training"][-1:]:
+        if audit and audit["horizon"]:
             reason += (
-                f" At R = {score['return_period']:,}, its levels are {score['mean']:.1%} from the "
-                "training record's, which has sampling error of its own."
+                " The record confirms its return periods, within a factor of 2, up to "
+                f"R = {audit['horizon']:,}, and contradicts none."
             )
         return "unknown", reason
-    score = emulation["tail_error"]
-    if score is None:
-        least = SCORED_PERIODS[0]
+    horizon = audit["horizon"]
+    if horizon is None:
         return "unknown", (
-            f"The records are too short: even R = {least} needs "
-            f"{NEEDS['truth'] * least:,} snapshots of "
-            f"truth and {NEEDS[emulation['kind']] * least:,} of the emulation."
+            "The records are too short to show any return period within a factor of 2, or to "
+            "show a fault." + scored
         )
-    period, reason = score["return_period"], _in_words(score)
-    scores = [other for other in emulation["tail_errors"] if other["return_period"] <= period]
-    wrong = [
-        s for s in scores if s["worst_ratio"] > LIMITS["ratio"] and s["mean"] > s["noise_floor"]
-    ]
-    if wrong:
-        return "no", _in_words(wrong[-1])
+    reason = f"The trust horizon is R = {horizon:,}, and no fault shows beyond it." + scored
     if emulation["lost_members"]:
         return "partly", reason + " This leaves out the last stretch of each lost member."
-    if score["worst_ratio"] > LIMITS["ratio"]:
-        reason += " Records of this length cannot tell that from chance."
-    if training is not None and period < training["snapshots"]:
-        return "partly", reason + " Events rarer than the training record were not scored."
+    if training is not None and horizon < training["snapshots"]:
+        return "partly", reason + " Longer runs could show it right beyond the training record."
     return "yes", reason
+
+
+def _faults(faults: list[Numbers], is_relative: bool) -> str:
+    sentences = []
+    for cause in ("grid noise", "clipped", "too weak", "too strong"):
+        found = [fault for fault in faults if fault["cause"] == cause]
+        names = ", ".join(tail_name(fault["tail"]) for fault in found)
+        if found and cause == "grid noise":
+            sentences.append(f"The strongest events look like grid noise in {names}.")
+        elif found and cause == "clipped":
+            sentences.append(f"Tails are clipped: {names}, the first at {found[0]['level']:.4g}.")
+        elif found:
+            first = min(found, key=lambda fault: fault["return_period"])
+            factor = max(first["ratio"], 1 / first["ratio"])
+            often = "too seldom" if cause == "too weak" else "too often"
+            often = f"{factor:.1f} times {often}" if factor < math.inf else "never"
+            error = first["error"]
+            size = f"is {size_of(error, is_relative, '+')} off, and the real one " * math.isfinite(
+                error
+            )
+            sentences.append(
+                f"Tails are {cause}: {names}. At R = {first['return_period']:,}, the level of "
+                f"{tail_name(first['tail'])} {size}comes {often}."
+            )
+    return " ".join(sentences)
+
+
+def size_of(error: float, is_relative: bool, sign: str = "") -> str:
+    return f"{error:{sign}.1%}" if is_relative else f"{error:{sign}.2f} σ"
 
 
 def _in_words(score: Numbers) -> str:
     ratio = score["worst_ratio"]
     periods = (
-        f"return periods are off by a factor of up to {ratio:.1f}"
-        if ratio < float("inf")
+        f"return periods differ by a factor of up to {ratio:.1f}"
+        if ratio < math.inf
         else "one tail never reaches the truth's level"
     )
+    mean, worst, floor = (
+        size_of(score[key], score["relative"]) for key in ("mean", "worst", "noise_floor")
+    )
     return (
-        f"At R = {score['return_period']:,} the tail error is {score['mean']:.1%} (worst tail "
-        f"{score['worst']:.1%}, "
-        f"noise floor {score['noise_floor']:.1%}), and {periods}."
+        f"At R = {score['return_period']:,} the tail error is {mean} (worst tail {worst}, "
+        f"noise floor {floor}), and {periods}."
     )
 
 
@@ -174,11 +222,20 @@ def cannot_know(
             "An emulator inherits its record's biases, "
             "and agreeing with the record cannot reveal them.",
         ]
-    elif periods := [e["tail_error"]["return_period"] for e in emulations if e["tail_error"]]:
+    elif horizons := [e["trust_horizon"] for e in emulations if e["trust_horizon"]]:
         sentences.append(
-            f"Whether the frequencies hold past R = {max(periods):,}. The curves go further, "
-            "but the verdict does not."
+            f"Whether the frequencies hold past R = {max(horizons):,}. The curves go further, "
+            "but the evidence does not."
         )
+    for record in filter(None, (truth, training, *emulations)):
+        trends = (record["climate"] or {}).get("trend", {})
+        sentences += [
+            f"Which climate the return periods of {record['name']} belong to. Its {name} has a "
+            f"clear trend, of {change:+.3g} from start to end: "
+            "state a period with convert --period."
+            for name, change in trends.items()
+            if change is not None
+        ]
     if training is None:
         sentences.append(
             "Whether any event is a gray swan, or any sample a copy. "
@@ -186,6 +243,7 @@ def cannot_know(
         )
     elif not any(emulation["novelty"] for emulation in emulations):
         sentences.append(
-            "Whether samples copy the training record. That takes its fields, and a whole member."
+            "Whether samples copy the training record. "
+            "That takes its fields, of 16 values or more, and a whole member."
         )
     return sentences

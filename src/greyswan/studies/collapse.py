@@ -13,20 +13,21 @@ import xarray as xr
 from pydantic import Field
 
 from greyswan.commands.arguments import BestOf, Count, Location, Positive, Whole, Width, checked
-from greyswan.commands.judging import Subject, for_json, judge, require_comparable
+from greyswan.commands.examples import FEWEST_SNAPSHOTS
+from greyswan.commands.judging import Subject, for_json, judge, make_comparable
 from greyswan.commands.sample import sample
-from greyswan.commands.train import FEWEST_SNAPSHOTS, kind_of, train
+from greyswan.commands.train import kind_of, refit, require_trainable
 from greyswan.emulators.examples import held_out_from
 from greyswan.emulators.saved import build
 from greyswan.outputs import DeadEndError
 from greyswan.progress import log
-from greyswan.records import reading
+from greyswan.records import pooling, reading
 from greyswan.report import page
 from greyswan.report.collapse_figures import write_collapse
 from greyswan.stats.collapse import collapse_of, drift
 from greyswan.stats.comparison import Numbers
 from greyswan.stats.return_periods import require_scorable, size_to_score, tail_error
-from greyswan.studies import pooling, strategies
+from greyswan.studies import strategies
 from greyswan.studies.strategies import Rule
 from greyswan.studies.tasks import side_by_side
 
@@ -42,7 +43,7 @@ def collapse(
     return_period: Annotated[int, Field(ge=2)] = 100,
     real_share: Annotated[float, Field(gt=0, lt=1)] = 0.5,
     kind: Literal["static", "dynamic"] | None = None,
-    model: Literal["compact", "paper", "hybrid"] = "compact",
+    model: Any = "compact",
     minutes: Positive | None = None,
     epochs: Positive | None = None,
     steps: Count | None = None,
@@ -60,38 +61,47 @@ def collapse(
     budget, every generation gets the steps that the real record would.
 
     Args:
-        strategy: One or more of `all-gen`, `last-gen`, `real-share`, `recoloured`, `verified`,
-            `corrected` and `fresh`, or a function `rule(real, samples)` that returns what to train
-            on next.
+        strategy: One or more of `all-gen`, `last-gen`, `real-share`, `verified`, `corrected` and
+            `fresh`, or a function `rule(real, samples)` that returns what to train on next.
+        model: As for `train`, or your own object with `fit(record)`, which is copied each time.
         truth: A long run of the real system, to score each generation's tails against.
         return_period: At which tails are compared. Each generation is sampled enough for it.
-        real_share: The share of real snapshots under `real-share` and `recoloured`.
+        real_share: The share of real snapshots under `real-share`.
 
     Returns:
         The numbers of `out/report.html`. `generations` is that of the first strategy.
     """
-    folder, kind, record = Path(out), kind_of(model, kind), reading.open_record(data)
+    require_trainable(model)
+    folder, kind, is_ours = Path(out), kind_of(model, kind), isinstance(model, str)
+    real, reference = Subject(data), None if truth is None else Subject(truth)
+    if reference:
+        make_comparable([real, reference])
+        sizes = reference.opened.sizes.get("member", 1), reference.opened.sizes["time"]
+        require_scorable(reference.name, return_period, "truth", *sizes)
+    record = real.opened
     reading.require_fields(record, "collapse")
     rules = _rules(strategy, record, kind, real_share)
     page.require_replaceable(folder / "report.html", "report.json")
-    real, reference = Subject(data), None if truth is None else Subject(truth)
-    if reference:
-        require_comparable([real, reference])
-        sizes = reference.record.sizes
-        require_scorable(reference.name, return_period, "truth", sizes["member"], sizes["time"])
-    if minutes is epochs is steps is None:
+    if is_ours and minutes is epochs is steps is None:
         emulator = build(model, kind, reading.declaration_of(record), width=width)
         steps = emulator.default_steps(held_out_from(real.portrait.snapshots))
-    options = {"kind": kind, "model": model, "minutes": minutes, "epochs": epochs, "steps": steps}
+    options = {"kind": kind, "minutes": minutes, "epochs": epochs, "steps": steps}
     options |= {"best_of": best_of, "width": width, "learning_rate": learning_rate}
     both = {"device": device, "overwrite": overwrite}
     lineage = _Lineage(
-        folder, pooling.flatten(record, 0), return_period, seed, options | both, both
+        folder,
+        pooling.flatten(record, 0),
+        return_period,
+        seed,
+        model,
+        options | both,
+        both if is_ours else {"initial": record, "overwrite": True},
     )
 
     first = lineage.make("", lineage.real, 1)
     follow = partial(lineage.follow, first, count=generations)
-    made = side_by_side([partial(follow, *pair) for pair in rules.items()], device=device)
+    tasks = [partial(follow, *pair) for pair in rules.items()]
+    made = side_by_side(tasks, device=device) if is_ours else [task() for task in tasks]
     everyone = list(dict.fromkeys(each for chain, _ in made for each in chain))
     judged = judge([each.scored for each in everyone], reference, real, period=return_period)
     found = {
@@ -108,7 +118,7 @@ def collapse(
             "generations": next(iter(chains.values()))["generations"],
             "strategies": chains,
             "return_period": return_period,
-            **{key: judged[key] for key in ("truth", "training")},
+            **{key: judged[key] for key in ("truth", "training", "error_unit")},
         }
     )
     true = reference.portrait if reference else None
@@ -131,6 +141,7 @@ class _Lineage:
     real: xr.Dataset
     period: int
     seed: int
+    model: Any
     training: dict[str, Any]
     sampling: dict[str, Any]
 
@@ -155,8 +166,9 @@ class _Lineage:
     def make(self, strategy: str, data: xr.Dataset, number: int) -> _Generation:
         place, length = self.folder / strategy / f"gen-{number}", self.real.sizes["time"]
         seeds = np.random.default_rng([self.seed, number]).integers(2**31, size=2).tolist()
-        model = train(data, place / "model", seed=seeds[0], **self.training)
-        draw, out = partial(sample, model, **self.sampling), place / "samples.zarr"
+        model = refit(self.model, data, place / "model", seed=seeds[0], **self.training)
+        draw: Any = partial(sample, model, **self.sampling)
+        out = place / "samples.zarr"
         passed_on = draw(out, members=1, snapshots=length, seed=seeds[1])
         members, snapshots = size_to_score(self.period, self.training["kind"])
         if members * snapshots > length:
@@ -179,7 +191,7 @@ def _next_set(rule: Rule, real: xr.Dataset, samples: list[xr.Dataset]) -> xr.Dat
     return pooling.pool(parts, real, fewest=FEWEST_SNAPSHOTS)
 
 
-def _rules(strategy: Any, record: xr.Dataset, kind: str, share: float) -> dict[str, Rule]:
+def _rules(strategy: Any, record: xr.Dataset, kind: Any, share: float) -> dict[str, Rule]:
     rules: dict[str, Rule] = {}
     for given in strategies.listed(strategy):
         if callable(given):
@@ -194,5 +206,5 @@ def _beside(subject: Subject, first: Subject, real: Subject, period: int) -> Num
     """A generation against the first, and against the real record's own tails."""
     ours, record = subject.portrait, real.portrait
     can_compare = min(ours.snapshots, record.snapshots) >= period
-    error = tail_error(ours.tails, record.tails, period)["mean"] if can_compare else math.nan
+    error = tail_error(ours.tails, record.open_tails, period)["mean"] if can_compare else math.nan
     return {"drift": drift(ours, first.portrait, period), "tail_error_against_record": error}

@@ -16,6 +16,7 @@ from greyswan.emulators.examples import held_out_from
 from greyswan.emulators.hardware import choose_device, sharing_threads
 from greyswan.emulators.saved import build
 from greyswan.emulators.timing import seconds_per_snapshot, seconds_per_step
+from greyswan.errors import GreyswanError
 from greyswan.flow.grid import Grid
 from greyswan.flow.presets import Flow
 from greyswan.outputs import is_finished
@@ -52,6 +53,11 @@ def estimate(layout: Layout) -> Numbers:
     for name in layout.records:
         if name not in layout.simulated:
             record = reading.open_record(layout.record(name))
+            if design.kinds and not reading.declaration_of(record).is_flow:
+                raise GreyswanError(
+                    f"a study's figures are of flows, and {name} is none; "
+                    "use train, sample and evaluate"
+                )
             shapes[name] = reading.declaration_of(record), int(reading.valid_lengths(record).sum())
             continue
         options = with_defaults(simulate, layout.simulated[name])
@@ -102,7 +108,7 @@ def estimate(layout: Layout) -> Numbers:
         later = range(2, options["generations"] + 1)
         places = [("", 1), *product(strategies.listed(options["strategy"]), later)]
         for strategy, number in places:
-            sets = number if strategy == "all-gen" else 1 + (strategy in strategies.SHARING)
+            sets = number if strategy == "all-gen" else 1 + (strategy == "real-share")
             learned = count * (sets if options["epochs"] else 1)
             place = run.lineage / strategy / f"gen-{number}"
             last = f"scored-{options['return_period']}.zarr" if draws[1:] else "samples.zarr"

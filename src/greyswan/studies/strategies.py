@@ -14,13 +14,12 @@ import xarray as xr
 from greyswan.errors import GreyswanError
 from greyswan.flow.diagnostics import complete, variances
 from greyswan.records import reading, replaying
+from greyswan.records.pooling import along_time
 from greyswan.stats.climate import relative_divergence
 from greyswan.stats.verdict import LIMITS
-from greyswan.studies.pooling import along_time
 
 Rule = Callable[[xr.Dataset, Sequence[xr.Dataset]], xr.Dataset | Sequence[xr.Dataset]]
 CORRECTION = 5  # Snapshots for which the solver runs a sample.
-SHARING = "real-share", "recoloured"
 _MARGIN = 0.1  # Of the real record's range, by which a sample may lie outside it.
 _KICK = 1e-3
 
@@ -40,23 +39,10 @@ def real_share(real: xr.Dataset, samples: Sequence[xr.Dataset], share: float) ->
     return [real.isel(time=slice(kept)), newest.isel(time=slice(round(kept / odds)))]
 
 
-def recoloured(real: xr.Dataset, samples: Sequence[xr.Dataset], share: float) -> list[xr.Dataset]:
-    """`real_share`, with each Fourier mode of the samples scaled to the real record's power."""
-    declared, kept, newest = reading.declaration_of(real), *real_share(real, samples, share)
-    grid, fields = declared.grid, _vorticity(newest)
-    wanted, found = (
-        declared.symmetries.pool(grid.power(values).mean(0))
-        for values in (_vorticity(real), fields)
-    )
-    gain = np.sqrt(wanted / np.maximum(found, 1e-12 * found.max()))
-    scaled = {"vorticity": grid.to_nodal(grid.to_modal(fields) * gain).astype(np.float32)}
-    return [kept, along_time(scaled, reading.follows(newest), newest.generation.values, real.attrs)]
-
-
 def verified(real: xr.Dataset, samples: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     """The newest samples that pass physical checks. Extremes are not among them."""
     (usual, real_divergence), (found, divergence) = _checks(real), _checks(samples[-1])
-    low, high = usual.min(1, keepdims=True), usual.max(1, keepdims=True)
+    low, high = np.nanmin(usual, 1, keepdims=True), np.nanmax(usual, 1, keepdims=True)
     within = abs(found - (low + high) / 2) <= (0.5 + _MARGIN) * (high - low)
     solenoidal = divergence <= max(LIMITS["divergence"], real_divergence.max())
     return [samples[-1].isel(time=within.all(0) & solenoidal)]
@@ -87,7 +73,6 @@ _RULES: dict[str, Callable[..., list[xr.Dataset]]] = {
     "all-gen": all_gen,
     "last-gen": last_gen,
     "real-share": real_share,
-    "recoloured": recoloured,
     "verified": verified,
     "corrected": corrected,
     "fresh": fresh,
@@ -110,7 +95,7 @@ def named(name: str, record: xr.Dataset, *, kind: str, share: float) -> Rule:
     if name in ("corrected", "fresh"):
         _solver(record)
         return partial(_RULES[name], kind=kind)
-    return partial(_RULES[name], share=share) if name in SHARING else _RULES[name]
+    return partial(_RULES[name], share=share) if name == "real-share" else _RULES[name]
 
 
 def _solver(record: xr.Dataset) -> Callable[[np.ndarray, int], np.ndarray]:
@@ -127,9 +112,21 @@ def _vorticity(part: xr.Dataset) -> np.ndarray:
 
 
 def _checks(part: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Each snapshot's energy, enstrophy and mean square gradient of vorticity; and divergence."""
-    grid, checks = reading.declaration_of(part).grid, []
+    """Each snapshot's energy, enstrophy and mean square gradient of vorticity; and divergence.
+
+    For other fields: each one's mean, deviation and mean step between neighbours.
+    """
+    declared, checks = reading.declaration_of(part), []
+    grid, mean = declared.grid, declared.domain.mean
     for _, _, given in reading.blocks(part):
+        if not declared.is_flow:
+            found = [
+                mean(measure)
+                for f in given.values()
+                for measure in (f, (f - mean(f)[:, None, None]) ** 2, abs(f - np.roll(f, 1, -1)))
+            ]
+            checks.append([*found, np.zeros(len(found[0]))])
+            continue
         fields = complete(given)[0]
         gradient = (grid.power(fields["vorticity"]) * grid.k2 * grid.multiplicity).sum((1, 2))
         divergence = relative_divergence(grid, fields["u"], fields["v"])
@@ -139,6 +136,6 @@ def _checks(part: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _of_runs(real: xr.Dataset, runs: np.ndarray, *, generation: int) -> xr.Dataset:
-    follows = np.tile(np.arange(runs.shape[1]) > 0, len(runs))
+    times = np.arange(runs.shape[1]) * reading.declaration_of(real).spacing
     fields = {"vorticity": runs.reshape(-1, *runs.shape[2:])}
-    return along_time(fields, follows, np.full(len(follows), generation), real.attrs)
+    return along_time(real, fields, [times] * len(runs), generation)

@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from greyswan.commands.arguments import Location
+from greyswan.commands.examples import read_examples
 from greyswan.commands.judging import Subject, for_json, judge
 from greyswan.commands.sample import sample
 from greyswan.commands.selection import validation_error
 from greyswan.commands.simulate import simulate
-from greyswan.commands.train import read_examples, train
+from greyswan.commands.train import train
 from greyswan.emulators.hardware import choose_device
 from greyswan.emulators.saved import Model
 from greyswan.progress import log, warn_if_long
@@ -85,7 +86,7 @@ def _lineage(layout: Layout, run: Run, overwrite: bool) -> Numbers:
         overwrite=overwrite,
         **layout.design.collapse.options,
     )
-    kept = {key: numbers[key] for key in ("strategies", "return_period")}
+    kept = {key: numbers[key] for key in ("strategies", "return_period", "error_unit")}
     return {"name": run.name, "dataset": run.dataset, "kind": run.kind, "seed": run.seed, **kept}
 
 
@@ -100,7 +101,8 @@ def _report(layout: Layout, lineages: list[Numbers]) -> Numbers:
         training = subject(layout.record(name))
         emulations = [subject(run.emulation) for run in runs]
         judged = judge(emulations, truth, training, period=design.return_period)
-        numbers["datasets"][name], numbers["truth"] = judged["training"], judged["truth"]
+        numbers["datasets"][name] = judged["training"]
+        numbers |= {key: judged[key] for key in ("truth", "error_unit")}
         if not runs:
             continue
         examples, _ = read_examples(open_record(layout.record(name)))

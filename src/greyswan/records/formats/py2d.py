@@ -1,20 +1,17 @@
 """Run folders written by py2d (github.com/envfluids/py2d)."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy.io
 import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
 from greyswan.errors import GreyswanError
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 from greyswan.outputs import to_toml
 from greyswan.progress import track
+from greyswan.records import lazy
 from greyswan.records.declaration import Declaration
 
 _PARAMETERS = "parameters.txt"
@@ -70,9 +67,13 @@ def open_run(folder: Path) -> xr.Dataset:
     if is_periodic and is_resolved and numbers["reynolds"] > 0 and grid.nx % 2 == 0:
         flow = {"name": "paper", "grid": grid.nx, "forcing": [int(kx), int(ky)], **numbers}
         attributes["flow"] = to_toml({**flow, "spacing": declaration.spacing})
-    lazy = indexing.LazilyIndexedArray(_Snapshots(paths, grid))
+
+    def read(_: int, indices: np.ndarray) -> np.ndarray:
+        shape = grid.nx, grid.ny  # py2d stores (x, y).
+        return np.array([_load(paths[index], "Omega", shape).T for index in indices])
+
     return xr.Dataset(
-        {"vorticity": xr.Variable(("time", "y", "x"), lazy)},
+        {"vorticity": lazy.snapshots((1, len(paths), *grid.shape), "f4", read)[0]},
         coords={"time": time, "y": grid.y, "x": grid.x},
         attrs=attributes,
     )
@@ -122,19 +123,3 @@ def _load(path: Path, key: str, shape: tuple[int, ...] | None = None) -> np.ndar
             f"{path} is not finite, so the run blew up; remove the snapshots of the blow-up"
         )
     return values
-
-
-class _Snapshots(BackendArray):
-    def __init__(self, paths: Sequence[Path], grid: Grid) -> None:
-        self.paths, self.shape, self.dtype = paths, (len(paths), *grid.shape), np.dtype("f4")
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        support = indexing.IndexingSupport.OUTER_1VECTOR
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
-
-    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
-        wanted = np.arange(len(self.paths))[key[0]]
-        fields = np.empty((wanted.size, *self.shape[1:]), self.dtype)
-        for field, index in zip(fields, wanted.ravel(), strict=True):
-            field[:] = _load(self.paths[index], "Omega", self.shape[:0:-1]).T  # py2d stores (x, y).
-        return fields.reshape(*wanted.shape, *self.shape[1:])[..., *key[1:]]

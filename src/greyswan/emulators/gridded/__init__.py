@@ -1,0 +1,1 @@
+"""The compact emulator for fields of any kind, on any grid."""

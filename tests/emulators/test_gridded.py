@@ -34,10 +34,10 @@ def emulate(data, folder, kind="static", snapshots=365, members=8, **options):
 @pytest.mark.parametrize("kind", ["static", "dynamic"])
 def test_seasons_masks_dry_days_and_memory_come_back(tmp_path, kind):
     real = weather()
-    made = emulate(real, tmp_path, kind).load()
+    made = emulate(real, tmp_path, kind, members=24).load()
     assert (made.tas.isnull() == real.tas[0].isnull()).all() and made.pr.min() == 0
     assert float((made.pr > 0).sum() / made.pr.count()) == pytest.approx(0.31, abs=0.04)
-    assert made.pr.mean() == pytest.approx(float(real.pr.mean()), rel=0.4)
+    assert made.pr.mean() == pytest.approx(float(real.pr.mean()), rel=0.2)
     for days, mean, deviation in ((slice(0, 30), 270.4, 4), (slice(168, 198), 289.9, 2)):
         season = made.tas.isel(time=days)
         assert season.mean() == pytest.approx(mean, abs=0.9)

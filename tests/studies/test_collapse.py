@@ -51,7 +51,7 @@ def test_each_strategy_trains_on_what_it_says_and_a_kill_loses_nothing(
 
     monkeypatch.setattr(training_loop, "_step", counted)
     with pytest.raises(KeyboardInterrupt):
-        greyswan.collapse(record, tmp_path, **options)
+        greyswan.collapse(record, tmp_path, **options | {"strategy": "all-gen"})
     numbers = greyswan.collapse(record, tmp_path, **options)
     assert len(steps) == 1 + 2 * 5  # The first generation is shared, and none is made twice.
     accumulated, halved = numbers["strategies"].values()

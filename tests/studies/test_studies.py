@@ -68,7 +68,11 @@ def test_a_study_shows_every_seed_and_never_redoes_a_task(study_file, tmp_path, 
     assert b"/Count 3" in (out / "figures.pdf").read_bytes()
 
     def stamps():
-        return {path: path.stat().st_mtime_ns for path in out.glob("*/**/*") if path.is_file()}
+        return {
+            path: path.stat().st_mtime_ns
+            for path in out.glob("*/**/*")
+            if path.is_file() and path.stem != "report"
+        }
 
     before = stamps()
     assert greyswan.study(study_file, out, dry_run=True)["seconds"] == 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -73,9 +72,9 @@ def evaluate(
     references = [None if data is None else subject_of(data) for data in (truth, training)]
     tests = _back_tests(emulations, model) if back_test is not None else []
     numbers = judge(emulations, *references, period=return_period, forecast=forecast)
-    for number, (found, test) in enumerate(zip_longest(numbers["emulations"], tests), start=1):
+    for number, (found, test) in enumerate(zip(numbers["emulations"], tests, strict=False), 1):
         folder = Path(back_test or "") / str(number)
-        found["back_test"] = test and for_json(test(references[1], folder, wanted=observable))
+        found["back_test"] = for_json(test(references[1], folder, wanted=observable))
     if report is not None:
         from greyswan.report.cast import Cast
 

@@ -73,7 +73,7 @@ def judge(
     replay, results = _replay_by(references), []
     for index, emulation in enumerate(emulations):
         found = comparison.compare(emulation.portrait, true, known, period=period, replay=replay)
-        found["novelty"] = distances and distances[index]
+        found["novelty"], found["back_test"] = distances and distances[index], None
         found["forecast"] = _forecast(emulation, truth, training) if forecast else None
         results.append({"name": found["name"], "verdict": verdict(found, *described), **found})
     first = true or known or portraits[0]

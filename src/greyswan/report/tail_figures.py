@@ -115,7 +115,7 @@ def ratios(audits: Sequence[tuple[Actor, Mapping[str, Any]]]) -> Figure:
 
 def strongest_events(cast: Cast) -> Figure:
     first = cast.whole[0].record
-    names = list(first.open_tails)[:6] or list(first.tails)[:6]
+    names = list(first.open_tails)[:6]
     figure, grid = style.panels(len(cast.whole), len(names), 1.95 * len(cast.whole))
     for column, extreme in zip(grid.T, names, strict=True):
         events = [actor.record.events[extreme][0] for actor in cast.whole]

@@ -23,6 +23,10 @@ _PILE = 0.02
 def levels(name: str, tail: Tail, spacing: float) -> Numbers:
     """A record's own levels within its claimed range, and the time between separate events."""
     periods = PERIODS[intervals.claimed(tail) >= PERIODS]
+    if not len(periods):
+        return {
+            key: [] for key in ("return_period", "level", "lower", "upper", "time_between_events")
+        }
     found = tail.level(periods)
     ends = np.sort(sign(name) * intervals.level_intervals(tail, periods), axis=0)
     between = None

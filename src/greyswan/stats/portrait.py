@@ -75,7 +75,9 @@ class Portrait:
     @property
     def open_tails(self) -> dict[str, Tail]:
         """The extremes that can be scored: all but such as the least rain."""
-        return {name: tail for name, tail in self.tails.items() if not tail.is_bounded}
+        return {
+            name: tail for name, tail in self.tails.items() if not tail.is_bounded
+        } or self.tails
 
     @property
     def audited(self) -> dict[str, Tail]:

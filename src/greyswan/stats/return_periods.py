@@ -67,7 +67,7 @@ class Tail:
     @cached_property
     def clustering(self) -> float:
         """How many of its rarer peaks are worth one independent peak."""
-        if not self.sequential:
+        if not self.sequential or not len(self.series):
             return 1.0
         places = np.flatnonzero(self.series > self.level(max(20, len(self.series) / 500)))
         return clustering(places, len(self.series), self.cycle)

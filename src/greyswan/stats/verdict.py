@@ -158,8 +158,9 @@ def _frequency(
     reason = f"The trust horizon is R = {horizon:,}, and no fault shows beyond it." + scored
     if emulation["lost_members"]:
         return "partly", reason + " This leaves out the last stretch of each lost member."
-    if training is not None and horizon < training["snapshots"]:
-        return "partly", reason + " Longer runs could show it right beyond the training record."
+    reach = max(horizon, score["return_period"] if score else 0)
+    if training is not None and reach < training["snapshots"]:
+        return "partly", reason + " Events rarer than the training record were not scored."
     return "yes", reason
 
 

@@ -1,6 +1,8 @@
 """Diffusion over a record's own modes."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from greyswan.emulators.emulator import Emulator, Noise, Phase
 from greyswan.emulators.examples import Examples
 from greyswan.emulators.gridded.basis import Basis, Memory
 from greyswan.emulators.gridded.canvas import Canvas
+from greyswan.emulators.gridded.filler import Filler
 from greyswan.emulators.gridded.marginals import Marginals
 from greyswan.emulators.muon import compact_phase
 from greyswan.emulators.samplers import SAMPLERS
@@ -55,6 +58,7 @@ class GriddedEmulator(Emulator):
             Marginals(count, self.grid, (along_y, along_x)),
             Basis(self.shape),
         )
+        self.filler = Filler(self.shape)
         self.memory = Memory(self.shape) if kind == "dynamic" else None
         inputs = (2 + (kind == "dynamic")) * count + len(_CYCLES) + 1
         self.canvas = Canvas(domain, (along_y, along_x), inputs, 2 * count, width)
@@ -138,6 +142,8 @@ class GriddedEmulator(Emulator):
             self._shifted(windows, generator),
             Noise([generator] * len(windows), self.device),
         )
+        if self.marginals.floored.any():
+            self.filler.measure(*self._unfilled(windows[:, 0], noise))
         anomalies = [self._anomalies(rows, noise) for rows in windows.unbind(1)]
         if self.memory is not None:
             self.memory.measure(*anomalies)
@@ -186,8 +192,13 @@ class GriddedEmulator(Emulator):
         return self.memory(before), torch.cat([*context, before], dim=1)
 
     def _anomalies(self, rows: Tensor, noise: Noise) -> Tensor:
-        white = noise.normal(*self.shape) if self.marginals.floored.any() else rows
-        return self.marginals.standardise(self.decode(rows), rows[:, -2:], white)
+        if self.marginals.floored.any():
+            return self.filler(*self._unfilled(rows, noise))
+        return self.marginals.standardise(self.decode(rows), rows[:, -2:])
+
+    def _unfilled(self, rows: Tensor, noise: Noise) -> tuple[Tensor, Tensor, Callable[[], Tensor]]:
+        given, white = (self.decode(rows), rows[:, -2:]), partial(noise.normal, *self.shape)
+        return self.marginals.standardise(*given), self.marginals.ceilings(*given), white
 
     def _angles(self, levels: Tensor) -> Tensor:
         sigma = (self.span[0] + levels * (self.span[1] - self.span[0])).exp()

@@ -21,14 +21,14 @@ class Marginals(nn.Module):
     """Removes each cell's skew, and its mean and deviation at the time of year and of day.
 
     A variable with a floor, as rain has at zero, is a power of the positive part of a latent one.
-    Where it lies on the floor, the latent value is drawn from the rest of a normal distribution.
+    Where it lies on the floor, the latent value is somewhere in the rest of a normal distribution.
     Masked cells take their neighbours' values, so that a coast is no cliff.
 
     Attributes:
         used: Which terms of the cycles the training record can pin down.
         wetness: In each cell, the latent normal's mean over its deviation `spread`.
-        skew: In each cell, the ε of sinh(asinh z − ε) (Jones and Pewsey, 2009), which leaves
-            anomalies z of mean `centre` and deviation `width`.
+        skew: In each cell, the ε of the transform sinh(δ asinh z − ε), whose δ is `tails`.
+            It leaves anomalies z with the mean `centre` and `width` times their deviation.
     """
 
     mask: Tensor
@@ -43,6 +43,7 @@ class Marginals(nn.Module):
     mean: Tensor
     variance: Tensor
     skew: Tensor
+    tails: Tensor
     centre: Tensor
     width: Tensor
 
@@ -52,7 +53,7 @@ class Marginals(nn.Module):
         self.register_buffer("mask", torch.zeros(shape, dtype=torch.bool))
         self.register_buffer("nearest", torch.arange(math.prod(shape)))
         self.register_buffer("floored", torch.zeros(variables, 1, 1, dtype=torch.bool))
-        for name in ("floor", "unit", "power", "spread"):
+        for name in ("floor", "unit", "power", "spread", "tails"):
             self.register_buffer(name, torch.ones(variables, 1, 1))
         for name in ("wetness", "skew", "centre"):
             self.register_buffer(name, torch.zeros(shape))
@@ -67,9 +68,10 @@ class Marginals(nn.Module):
         waves = torch.stack([angles.cos(), angles.sin()], 2).flatten(1)
         return torch.cat([torch.ones_like(waves[:, :1]), waves], 1) * self.used
 
-    def standardise(self, fields: Tensor, phases: Tensor, noise: Tensor) -> Tensor:
+    def standardise(self, fields: Tensor, phases: Tensor) -> Tensor:
+        """A value on its floor is given the median of those that it may stand for."""
         anomalies = (
-            _leaned(self._anomalies(fields, phases, noise), -self.skew) - self.centre
+            self._shaped(self._anomalies(fields, phases, phases.new_zeros(()))) - self.centre
         ) / self.width
         if not self.mask.any():
             return anomalies
@@ -79,9 +81,17 @@ class Marginals(nn.Module):
             anomalies = torch.where(self.mask, nn.functional.avg_pool2d(padded, 3, 1), anomalies)
         return anomalies
 
+    def ceilings(self, fields: Tensor, phases: Tensor) -> Tensor:
+        """Where a field lies on its floor, the highest anomaly that it may stand for; else NaN."""
+        mean, deviation = self._moments(phases)
+        return torch.where(
+            self.floored & (fields <= self.floor), -mean / deviation - self.centre, math.nan
+        )
+
     def restore(self, anomalies: Tensor, phases: Tensor) -> Tensor:
         mean, deviation = self._moments(phases)
-        latent = mean + deviation * _leaned(self.centre + self.width * anomalies, self.skew)
+        shaped = (self.centre + self.width * anomalies).asinh()
+        latent = mean + deviation * ((shaped + self.skew) / self.tails).sinh()
         if self.floored.any():
             latent = torch.where(self.floored, latent.clamp(min=0) ** (1 / self.power), latent)
         return (self.floor + self.unit * latent).masked_fill(self.mask, math.nan)
@@ -122,29 +132,34 @@ class Marginals(nn.Module):
         self.variance[1:] *= len(fields) / (len(fields) + 200)  # A variance's cycle is noisy.
         some = slice(None, None, max(1, fields.numel() // (4 * _CHUNK)))
         noise = torch.randn(fields[some].shape, generator=generator).to(phases)
-        self._measure_skew(self._anomalies(fields[some].to(phases), phases[some], noise))
+        self._measure_shape(self._anomalies(fields[some].to(phases), phases[some], noise))
 
-    def _measure_skew(self, anomalies: Tensor) -> None:
-        """Each cell's own estimate is noisy, so it is drawn toward that of all cells."""
-        anomalies, trust = anomalies.nan_to_num(), len(anomalies) / (len(anomalies) + 3000)
-        counts = (~self.mask).sum((1, 2), keepdim=True)
+    def _measure_shape(self, anomalies: Tensor) -> None:
+        """Remove skewness and kurtosis. A cell's own skew is noisy, so it is drawn to the mean."""
+        anomalies, count, is_free = anomalies.nan_to_num(), len(anomalies), ~self.floored
+
+        def overall(values: Tensor) -> Tensor:
+            return (values * ~self.mask).sum((1, 2), True) / (~self.mask).sum((1, 2), True)
+
         self.skew.zero_()
-        for _ in range(5):
-            leaned = _leaned(anomalies, -self.skew)
-            third = ((leaned - leaned.mean(0)) / leaned.std(0).clamp(min=1e-6)).pow(3).mean(0)
-            self.skew += 0.7 * self._pooled(third).clamp(-1, 1) * ~self.floored
-            self.skew.clamp_(-1, 1)
-        common = (
-            self.skew.sum((1, 2), keepdim=True) / counts * len(anomalies) / (len(anomalies) + 100)
-        )
-        self.skew = common + trust * (self.skew - common)
-        leaned = _leaned(anomalies, -self.skew)
-        self.centre = self._pooled(leaned.mean(0))
-        sizes = (
-            self._pooled((values - values.mean(0)).square().mean(0))
-            for values in (leaned, anomalies)
-        )
-        self.width = torch.div(*(size.clamp(min=1e-12) for size in sizes)).sqrt()
+        self.tails.fill_(1)
+        for _ in range(8):
+            shaped = self._shaped(anomalies)
+            shaped = (shaped - shaped.mean(0)) / shaped.std(0).clamp(min=1e-6)
+            third, fourth = self._pooled(shaped.pow(3).mean(0)), shaped.pow(4).mean(0)
+            self.skew = (self.skew + 0.6 * third.clamp(-1, 1) * is_free).clamp(-1, 1)
+            excess = overall((fourth - 3).clamp(-1, 2) * (fourth > 0.5))
+            self.tails = (self.tails - 0.2 * excess * is_free).clamp(0.75, 1.1)
+        common = overall(self.skew) * count / (count + 100)
+        self.skew = common + (self.skew - common) * count / (count + 3000)
+        self.tails = 1 + (self.tails - 1) * count / (count + 500)
+        shaped = self._shaped(anomalies)
+        self.centre = self._pooled(shaped.mean(0))
+        after, before = (self._pooled(v.var(0)).clamp(min=1e-12) for v in (shaped, anomalies))
+        self.width = (after / before).sqrt()
+
+    def _shaped(self, anomalies: Tensor) -> Tensor:
+        return (self.tails * anomalies.asinh() - self.skew).sinh()
 
     def _anomalies(self, fields: Tensor, phases: Tensor, noise: Tensor) -> Tensor:
         mean, deviation = self._moments(phases)
@@ -194,8 +209,3 @@ class Marginals(nn.Module):
         (along_y, along_x), (*rest, ny, nx) = self.shifts, maps.shape
         tiles = maps.reshape(*rest, along_y, ny // along_y, along_x, nx // along_x)
         return tiles.mean((-4, -2), keepdim=True).expand_as(tiles).reshape(maps.shape)
-
-
-def _leaned(values: Tensor, skew: Tensor) -> Tensor:
-    """sinh(asinh z + ε)."""
-    return values * skew.cosh() + (1 + values.square()).sqrt() * skew.sinh()

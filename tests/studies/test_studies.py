@@ -139,6 +139,13 @@ def test_the_demo_writes_its_report_and_figure(tmp_path, small, monkeypatch):
     assert (tmp_path / "return_periods.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_example_of_a_users_model_runs(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/own-data.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(*re.findall(r"```python\n(.*?)```", page, re.DOTALL), {})
+    assert "too weak: value max" in capsys.readouterr().out
+
+
 def test_the_readmes_example_runs(tmp_path, monkeypatch, capsys):
     readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from greyswan.commands.dataset import dataset
     from greyswan.commands.evaluate import evaluate
     from greyswan.commands.levels import levels
+    from greyswan.commands.rare import rare
     from greyswan.commands.sample import sample
     from greyswan.commands.simulate import simulate
     from greyswan.commands.train import train
@@ -29,6 +30,7 @@ __all__ = [
     "evaluate",
     "levels",
     "open_record",
+    "rare",
     "sample",
     "simulate",
     "study",

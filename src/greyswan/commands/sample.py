@@ -85,15 +85,12 @@ def sample(
 
     write = partial(write_record, Path(out), overwrite=overwrite)
     if not isinstance(model, str | os.PathLike):
-        own = _own(model, initial, seed)
+        own = own_model(model, initial, seed)
         plan = plan_for(own.declared, own, {"source": type(model).__name__}, own.given)
         settings: Settings = {"greyswan": "sample", "own_model": own.identity, "seed": seed}
         record = write(own, plan, settings, threads=1)
     else:
-        is_shipped = str(model) in SHIPPED and not Path(model).exists()
-        loaded = Model.load(
-            shipped(str(model)) if is_shipped else Path(model), choose_device(device)
-        )
+        loaded = load_model(model, device)
         emulator, declared = loaded.emulator, loaded.declaration
         if emulator.kind == "static" and initial is not None:
             raise GreyswanError(f"{model} is static, so its samples have no past; drop --initial")
@@ -106,7 +103,7 @@ def sample(
         settings |= {"sampler": sampler_used, "steps": steps}
         source = EmulatorSource(loaded, seed=seed, steps=steps, initial=first, start=start)
         relative = os.path.relpath(Path(model).resolve(), Path(out).resolve().parent)
-        where = {"model_name": str(model)} if is_shipped else {"model_path": relative}
+        where = {"model_name": str(model)} if _is_shipped(model) else {"model_path": relative}
         where["source"] = f"{loaded.name} {emulator.kind} emulator"
         plan = plan_for(declared, source, where, emulator.given)
         if loaded.name == "paper" and not is_finished(Path(out)):
@@ -124,7 +121,16 @@ def sample(
     return record
 
 
-def _own(model: Any, initial: reading.Data | None, seed: int) -> own_source.OwnSource:
+def load_model(model: Location, device: str) -> Model:
+    path = shipped(str(model)) if _is_shipped(model) else Path(model)
+    return Model.load(path, choose_device(device))
+
+
+def _is_shipped(model: Location) -> bool:
+    return str(model) in SHIPPED and not Path(model).exists()
+
+
+def own_model(model: Any, initial: reading.Data | None, seed: int) -> own_source.OwnSource:
     if initial is None:
         if own_source.kind_of(model) == "dynamic":
             raise GreyswanError("a model that steps needs fields to start from; give it initial=")

@@ -29,7 +29,7 @@ from greyswan.stats.comparison import Numbers
 from greyswan.stats.return_periods import require_scorable, size_to_score, tail_error
 from greyswan.studies import strategies
 from greyswan.studies.strategies import Rule
-from greyswan.studies.tasks import side_by_side
+from greyswan.tasks import side_by_side
 
 
 @checked

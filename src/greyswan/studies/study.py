@@ -22,7 +22,7 @@ from greyswan.studies.collapse import collapse
 from greyswan.studies.design import locate, read_design
 from greyswan.studies.estimates import estimate
 from greyswan.studies.layout import Layout, Run
-from greyswan.studies.tasks import side_by_side
+from greyswan.tasks import side_by_side
 
 
 def study(

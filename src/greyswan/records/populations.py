@@ -1,0 +1,121 @@
+"""Sources of snapshots, in the forms that the methods for rare events take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from greyswan.fields.observables import Observable
+from greyswan.flow.diagnostics import Fields, complete, variances
+from greyswan.records.declaration import Declaration
+from greyswan.records.streaming import Source, groups_of
+from greyswan.stats.summary import Arrays
+
+_HISTORY = "observed before"
+_REMEMBERED = 3
+_LARGE = 4  # A flow's modes up to this wavenumber are features.
+_WILD = 3  # Times the usual largest variance. Cloning would favour a blow-up, so it is cut early.
+
+
+@dataclass(frozen=True)
+class Event:
+    """An observable, with its sign turned if need be so that larger is rarer."""
+
+    declared: Declaration
+    observable: Observable
+    side: int
+
+    def measure(self, given: Fields) -> tuple[np.ndarray, Fields]:
+        """Its value in each snapshot, before any running mean, and all the fields."""
+        fields = complete(given)[0] if self.declared.is_flow else given
+        return self.side * self.observable.measure(self.declared.domain, fields), fields
+
+
+@dataclass(frozen=True)
+class Population:
+    """Any number of a dynamic source's members, whose states can be copied among them.
+
+    Args:
+        kick: Changes a state before each stretch, so that clones of a solver part.
+    """
+
+    source: Source
+    event: Event
+    kick: Callable[[Arrays, int], None] | None = None
+
+    def gather(
+        self, chains: int, count: int, spin_up: int, length: int, report: Callable[[float], None]
+    ) -> tuple[Arrays, np.ndarray, np.ndarray]:
+        """`count` typical states, taken along `chains` runs; and those runs' values and features."""
+        started = [self.source.start(group) for group in groups_of(self.source, chains)]
+        state = {name: np.concatenate([own[name] for own in started]) for name in started[0]}
+        state[_HISTORY] = np.zeros((chains, self.event.observable.window + _REMEMBERED))
+        stops = np.linspace(-length, 0, -(-count // chains) + 1).astype(int)
+        first, states, made = -length - max(spin_up, state[_HISTORY].shape[1]), [], []
+        for stop in stops:
+            while first < stop:
+                values, features, _ = self.advance(
+                    state, first, min(self.source.block, stop - first)
+                )
+                made += [(values, features)] * bool(states)
+                first += values.shape[1]
+                report(values.size)
+            states.append(dict(state))
+        kept = {name: np.concatenate([own[name] for own in states[1:]])[:count] for name in state}
+        values, features = (np.concatenate(part, axis=1) for part in zip(*made, strict=True))
+        return kept, values, features
+
+    def advance(
+        self, state: Arrays, first: int, count: int
+    ) -> tuple[np.ndarray, np.ndarray, Fields]:
+        if self.kick:
+            self.kick(state, first)
+        history, made, states = state.pop(_HISTORY), [], []
+        for group in groups_of(self.source, len(history)):
+            states.append({name: array[group.start : group.stop] for name, array in state.items()})
+            made.append(self.source.advance(states[-1], group, first, count))
+        state.update({name: np.concatenate([own[name] for own in states]) for name in state})
+        given = {name: np.concatenate([own[name] for own in made]) for name in made[0]}
+        with np.errstate(all="ignore"):  # A member that is being lost may overflow.
+            values, fields = self.event.measure(
+                {n: f.reshape(-1, *f.shape[2:]) for n, f in given.items()}
+            )
+            features = self._features(fields)
+            for name, size in variances(fields).items() if self.source.largest else ():
+                values = np.where(size < _WILD * self.source.largest[name], values, np.nan)
+        series = np.concatenate(
+            [history, np.where(np.isfinite(values), values, np.nan).reshape(-1, count)], axis=1
+        )
+        state[_HISTORY], window = series[:, -history.shape[1] :], self.event.observable.window
+        recent = np.lib.stride_tricks.sliding_window_view(series[:, 1:], history.shape[1], axis=1)
+        means = recent[..., -window:].mean(-1)
+        features = [
+            recent[..., -_REMEMBERED:],
+            means[..., None],
+            features.reshape(*means.shape, -1),
+        ]
+        return means, np.concatenate(features, axis=-1), given
+
+    def _features(self, fields: Fields) -> np.ndarray:
+        """Each variable's extremes; and a flow's large-scale amplitudes, or else coarse means."""
+        declared = self.event.declared
+        found = [
+            f.reduce(values, axis=(1, 2)) for values in fields.values() for f in (np.fmax, np.fmin)
+        ]
+        if declared.is_flow:
+            grid = declared.grid
+            along_y = np.exp(-1j * np.outer(np.arange(-_LARGE, _LARGE + 1), grid.y)).astype("c8")
+            along_x = np.exp(-1j * np.outer(grid.x, np.arange(_LARGE + 1))).astype("c8")
+            lines = (fields["vorticity"] @ along_x.view("f4")).view("c8")
+            amplitudes = declared.symmetries.pool(np.roll(abs(along_y @ lines), -_LARGE, axis=1))
+            return np.column_stack(
+                [*found, *variances(fields).values(), amplitudes.reshape(len(lines), -1)]
+            )
+        for values in map(np.nan_to_num, fields.values()):
+            for axis in (1, 2):
+                starts = np.unique(
+                    np.linspace(0, values.shape[axis], 6, endpoint=False).astype(int)
+                )
+                values = np.add.reduceat(values, starts, axis=axis)
+            found += list(values.reshape(len(values), -1).T)
+        return np.column_stack(found)

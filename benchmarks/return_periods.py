@@ -32,7 +32,6 @@ EMULATORS = {
 }
 ROWS = [
     *((flow, emulator) for emulator in ("dynamic", "static") for flow in ("paper", "jets")),
-    ("observed", "dynamic"),
     ("jets", "hybrid"),
     ("observed", "hybrid"),
 ]
@@ -109,7 +108,7 @@ class Run:
 
 NUMBERS = {"static": (2, 3, 4)}  # Record 1 shaped the static model, so it is not fresh for it.
 RUNS = [Run(*row, number) for row in ROWS for number in NUMBERS.get(row[1], (1, 2, 3))]
-RUNS.append(Run("B", "hybrid", 1))
+RUNS += [Run("observed", "dynamic", 1), Run("B", "hybrid", 1)]
 
 
 def _timed(out, work):

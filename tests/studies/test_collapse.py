@@ -89,6 +89,12 @@ def test_the_real_share_is_as_asked(real, share, sizes):
     assert [part.sizes["time"] for part in parts] == sizes and (parts[1].generation == 2).all()
 
 
+def test_anchoring_keeps_half_real_and_takes_from_every_generation(real):
+    parts = strategies.anchored(real, [marked(real, number) for number in (1, 2, 3, 4)])
+    pooled = pooling.pool(parts, real, fewest=1)
+    assert np.bincount(pooled.generation).tolist() == [100, 25, 25, 25, 25]
+
+
 def test_verification_drops_the_unphysical_samples_only(real):
     samples = marked(real, 1)
     samples.vorticity[3] *= 3

@@ -12,6 +12,7 @@ from greyswan.cli.text import (
     describe_collapse,
     describe_evaluation,
     describe_levels,
+    describe_rare,
     describe_record,
     describe_study,
     describe_tasks,
@@ -60,6 +61,7 @@ Observable = Annotated[
 Period = Annotated[
     str | None, Option(metavar="FIRST,LAST", help="Keep only these years, or times if undated.")
 ]
+Tail = Annotated[str | None, Option(help="max (the default) or min.")]
 Report = Annotated[Path | None, Option(help="Write a self-contained HTML page here.")]
 Json = Annotated[bool, Option("--json", help="Print the numbers as one JSON object.")]
 
@@ -247,6 +249,9 @@ def evaluate(
     model: Annotated[
         str | None, Option(help="What the back-test trains; by default what made each emulation.")
     ] = None,
+    rare: Annotated[
+        list[Path] | None, Option(help="A file that rare wrote, to draw on the same axes.")
+    ] = None,
     anomalies: Annotated[
         bool,
         Option("--anomalies", help="Also rank departures from the time mean; may replay runs."),
@@ -266,6 +271,7 @@ def evaluate(
         observable=observable,
         back_test=back_test,
         model=model,
+        rare=rare,
         anomalies=anomalies,
         forecast=forecast,
     )
@@ -283,7 +289,7 @@ def levels(
         str | None, Option(help="gev or gpd; gpd unless the rows are yearly.")
     ] = None,
     threshold: Annotated[float | None, Option(help="For gpd; by default chosen by a rule.")] = None,
-    tail: Annotated[str | None, Option(help="max (the default) or min.")] = None,
+    tail: Tail = None,
     return_periods: Annotated[
         str | None, Option(metavar="10,100", help="In years for dated rows, and otherwise in rows.")
     ] = None,
@@ -308,14 +314,51 @@ def levels(
 
 
 @app.command()
+def rare(
+    model: Annotated[
+        str,
+        Argument(
+            metavar="MODEL|FLOW", help="A model; or jets, paper, or a record that simulate made."
+        ),
+    ],
+    level: Annotated[float, Option(help="The event is that a snapshot passes this.")],
+    variable: Annotated[str | None, Option(help="Whose maximum, or minimum, is meant.")] = None,
+    observable: Observable = None,
+    tail: Tail = None,
+    seed: Seed = None,
+    method: Annotated[
+        str | None, Option(help="guided, splitting or direct; by default the best that suits.")
+    ] = None,
+    members: Annotated[
+        int | None, Option(help="In each repeat; by default the method's own.")
+    ] = None,
+    snapshots: Annotated[int | None, Option(help="For each member, unless guided.")] = None,
+    repeats: Annotated[int | None, Option(help="Independent runs; 8 by default.")] = None,
+    initial: Annotated[Path | None, Option(hidden=True)] = None,
+    out: Annotated[
+        Path | None, Option(help="Write the examples and numbers to this .nc file.")
+    ] = None,
+    device: Device = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier such file.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Find examples of a rare event, with its probability."""
+    options = _given(locals())
+    del options["as_json"]
+    numbers = greyswan.rare(**options)
+    del numbers["examples"]
+    print(json.dumps(numbers) if as_json else describe_rare(numbers, out))
+
+
+@app.command()
 def collapse(
     data: Data,
     out: Annotated[Path, Argument(help="The folder for its models, samples and report.")],
     strategy: Annotated[
         str | None,
         Option(
-            help="all-gen (the default), last-gen, real-share, verified, corrected or fresh; "
-            "or several, with commas."
+            help="all-gen (the default), last-gen, real-share, anchored, verified, corrected or "
+            "fresh; or several, with commas."
         ),
     ] = None,
     generations: Annotated[int | None, Option(help="10 by default.")] = None,

@@ -71,6 +71,22 @@ def describe_levels(numbers: dict[str, Any], report: Path | None) -> str:
     return "\n".join([*lines, *numbers["notes"], *([f"Report: {report}"] if report else [])])
 
 
+def describe_rare(numbers: dict[str, Any], out: Path | None) -> str:
+    side = "above" if numbers["tail"] == "max" else "below"
+    whose = "the flow's" if numbers["of"] == "flow" else "the emulator's own, not its system's"
+    return "\n".join(
+        [
+            f"{numbers['observable']} is {side} {numbers['level']:g} with probability "
+            f"{numbers['probability']:.2e} a snapshot (95% interval {numbers['lower']:.2e} to "
+            f"{numbers['upper']:.2e}).",
+            f"That probability is {whose}.",
+            f"Method: {numbers['method']}, {numbers['snapshots']:,} snapshots, effective sample "
+            f"size {numbers['effective_sample_size']:.0f}.",
+            f"Examples: {out}" if out else "Add --out FILE.nc for example fields.",
+        ]
+    )
+
+
 def describe_tasks(numbers: dict[str, Any]) -> str:
     tasks = numbers["tasks"]
     width = max(len(task["name"]) for task in tasks)

@@ -21,6 +21,7 @@ Location = str | os.PathLike[str]
 _DATA_OPTIONS = {
     "initial",
     "observable",
+    "rare",
     "report",
     "training",
     "truth",

@@ -11,6 +11,7 @@ from greyswan.commands.arguments import Location, checked
 from greyswan.commands.judging import Subject, for_json, judge
 from greyswan.errors import GreyswanError
 from greyswan.fields.observables import Wanted
+from greyswan.records import rare_files
 from greyswan.records.reading import Data
 from greyswan.stats.comparison import Numbers
 
@@ -25,6 +26,7 @@ def evaluate(
     observable: Wanted = None,
     back_test: Location | None = None,
     model: Any = None,
+    rare: Any = None,
     anomalies: bool = False,
     forecast: bool = False,
 ) -> Numbers:
@@ -41,6 +43,7 @@ def evaluate(
             strongest events, to see whether it foresees them.
         model: What the back-test trains, if not the model that made each emulation: `compact`,
             or your own object with `fit`.
+        rare: What `rare` returned or wrote, or a list of those, to draw with the return periods.
         anomalies: Also rank departures from each member's own time mean. A record of extremes
             only is replayed for this, once, which takes as long as making it did.
         forecast: Also score each dynamic emulator's forecasts against lead time.
@@ -70,11 +73,19 @@ def evaluate(
         if names.count(subject.name) > 1:
             subject.name += f" ({number})"
     references = [None if data is None else subject_of(data) for data in (truth, training)]
+    given_rare = rare if isinstance(rare, list | tuple) else [rare] * (rare is not None)
+    curves = list(map(rare_files.read, given_rare))
     tests = _back_tests(emulations, model) if back_test is not None else []
     numbers = judge(emulations, *references, period=return_period, forecast=forecast)
     for number, (found, test) in enumerate(zip(numbers["emulations"], tests, strict=False), 1):
         folder = Path(back_test or "") / str(number)
         found["back_test"] = for_json(test(references[1], folder, wanted=observable))
+    for curve in curves:
+        if curve["curve_of"] not in emulations[0].portrait.tails | emulations[0].portrait.observed:
+            raise GreyswanError(
+                f"no tail here is of {curve['observable']}; add it with --observable"
+            )
+    numbers["rare"] = curves
     if report is not None:
         from greyswan.report.cast import Cast
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -28,7 +27,7 @@ Numbers = dict[str, Any]
 LEAST_WORTH = 3
 _POINTS = 12  # On the curve.
 _PILOT = 8192  # Snapshots of ordinary runs, for each repeat.
-_SIZES = {"guided": (512, 0), "splitting": (128, 1000), "direct": (8, 8000)}
+_SIZES = {"guided": (512, 0), "splitting": (256, 500), "direct": (8, 8000)}
 
 
 @checked
@@ -41,7 +40,7 @@ def rare(
     tail: Literal["max", "min"] | None = None,
     seed: Whole = 0,
     method: Literal["guided", "splitting", "direct"] | None = None,
-    members: Annotated[Members, Field(ge=1)] | None = None,
+    members: Members | None = None,
     snapshots: Count | None = None,
     repeats: Annotated[int, Field(ge=4, le=1000)] = 8,
     initial: reading.Data | None = None,
@@ -56,10 +55,10 @@ def rare(
         variable: The event is that its maximum, or its minimum, passes the level.
         observable: In its place, such as "u:point=1,2:window=5", or a function.
         tail: `max` by default, unless the observable is a minimum.
-        method: By default `guided` for our static models, `splitting` for emulators that step in
-            time, and otherwise `direct`.
-        members: In each repeat: 512 at each level if guided, 128 if splitting, 8 if direct.
-        snapshots: For each member: 1,000 if splitting, 8,000 if direct.
+        method: By default `guided` for our static models, `splitting` for models that step in
+            time unless they are of a flow, and otherwise `direct`.
+        members: In each repeat: 512 at each level if guided, 256 if splitting, 8 if direct.
+        snapshots: For each member: 500 if splitting, 8,000 if direct.
         repeats: Independent runs, from whose scatter the interval comes.
         initial: For your own model, as in `sample`.
         out: Write the examples and the numbers to this NetCDF file, for `evaluate --rare`.
@@ -71,13 +70,14 @@ def rare(
         raise GreyswanError(f"{out} exists; choose another name or add --overwrite")
     system = system_of(model, initial, device)
     event = _event(system, variable, observable, tail)
-    suited = (
-        "guided" if system.can_be_guided else "splitting" if system.declared.sequential else None
-    )
-    if method not in (None, "direct", suited):
-        raise GreyswanError(f"{method} does not suit this model; use --method {suited or 'direct'}")
-    chosen = method or ("direct" if system.is_solver else suited or "direct")
+    if method not in (None, "direct", system.method):
+        raise GreyswanError(f"{method} does not suit this model; use --method {system.method}")
+    chosen = method or system.method
     members, snapshots = members or _SIZES[chosen][0], snapshots or _SIZES[chosen][1]
+    if chosen == "splitting" and members < splitting.FEWEST:
+        raise GreyswanError(
+            f"splitting needs {splitting.FEWEST} members to fill its bins; give more"
+        )
     snapshots = math.ceil(math.ceil(snapshots / system.declared.cycle) * system.declared.cycle)
     examples, goal = (
         [Examples(np.random.default_rng([seed, r])) for r in range(repeats)],
@@ -170,18 +170,14 @@ def _stepped(
     started = each(
         lambda one: one.gather(chains, members, system.spin_up, pilot, report), populations
     )
-    states, values, features = zip(*started, strict=True)
-    values, features = (np.concatenate(part) for part in (values, features))
+    states, *ordinary = zip(*started, strict=True)
+    values, features = map(np.concatenate, ordinary)
     if np.isnan(values).any():
         raise GreyswanError("the model loses members in ordinary runs; train it for longer")
-    levels = np.linspace(min(float(np.median(values)), level), level, _POINTS)
+    levels = np.unique(np.linspace(min(float(np.median(values)), level), level, _POINTS))
     if splits:
-        forecast = splitting.Forecast.fit(values, features, level, LEAD * system.is_solver)
+        forecast = splitting.Forecast.fit(values, features, level)
         run = partial(splitting.split, forecast=forecast)
-        if system.is_solver:
-            populations = [
-                replace(one, kick=one.source.kicker(KICK, forecast.stride)) for one in populations
-            ]
     else:
         run = partial(splitting.count, block=populations[0].source.block)
     found = each(
@@ -191,9 +187,6 @@ def _stepped(
         examples,
     )
     return Estimate.of_repeats(levels, np.array(found), round(total))
-
-
-LEAD, KICK = 40, 0.02
 
 
 def _too_few(found: Estimate, side: int, method: str) -> str:

@@ -45,8 +45,11 @@ class System:
     device: str = "cpu"
 
     @property
-    def can_be_guided(self) -> bool:
-        return self.model is not None and not self.declared.sequential
+    def method(self) -> str:
+        """The best that suits it. A flow's clones part too slowly for splitting to pay."""
+        if self.declared.sequential:
+            return "direct" if self.declared.is_flow else "splitting"
+        return "guided" if self.model else "direct"
 
     def sampler(self, event: Event) -> Sampler:
         model = self.model

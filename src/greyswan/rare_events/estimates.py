@@ -44,7 +44,7 @@ class Estimate:
 
     @classmethod
     def of_repeats(cls, levels: np.ndarray, repeats: np.ndarray, snapshots: int) -> "Estimate":
-        """From unbiased estimates (repeat, level). They are skewed, so the interval is of the log."""
+        """From unbiased estimates (repeat, level). They are skewed, so logs set the ends."""
         count, mean = len(repeats), repeats.mean(0)
         with np.errstate(invalid="ignore", divide="ignore"):
             error = repeats.std(0, ddof=1) / np.sqrt(count) / mean

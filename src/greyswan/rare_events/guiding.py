@@ -2,8 +2,8 @@
 
 A sample is a function of the Gaussian noise of all its steps. Samples beyond one level are kept,
 and each one's noise is nudged, by a move that leaves the Gaussian unchanged, for as long as the
-sample stays beyond that level. Each such sample carries the exact weight of its path: the product of
-the shares that passed the levels so far. This is sequential Monte Carlo over nested events, which
+sample stays beyond that level. Each such sample carries the exact weight of its path: the product
+of the shares that passed the levels so far. This is sequential Monte Carlo over nested events. It
 needs no gradient, so it takes any observable.
 """
 
@@ -50,8 +50,8 @@ def guide(
     while (rung := float(np.quantile(climb.values, 1 - 1 / CHAIN))) < level:
         if CHAIN ** -len(ladder) < _RAREST or not (climb.values > rung).any():
             raise GreyswanError(
-                f"the model passes {rung:.6g} less than once in {CHAIN ** len(ladder):.0e} samples, "
-                "or never; choose a less extreme --level"
+                f"the model passes {rung:.6g} less than once in {CHAIN ** len(ladder):.0e} "
+                "samples, or never; choose a less extreme --level"
             )
         ladder.append((rung, move))
         accepted = climb.rise(rung, move)

@@ -16,6 +16,7 @@ from greyswan.rare_events.estimates import Examples
 
 State = dict[str, np.ndarray]
 _BINS = 24
+FEWEST = 2 * _BINS
 SETTLING = 0.2  # The share of a run in which the rarer bins are still filling.
 
 
@@ -35,7 +36,7 @@ class Members(Protocol):
 
 @dataclass(frozen=True)
 class Forecast:
-    """A linear forecast of the observable's strongest value some way ahead.
+    """A linear forecast of the observable's strongest value before the next resampling.
 
     Attributes:
         stride: Snapshots between resamplings.
@@ -47,8 +48,8 @@ class Forecast:
     edges: np.ndarray
 
     @classmethod
-    def fit(cls, values: np.ndarray, features: np.ndarray, level: float, lead: int) -> "Forecast":
-        """From ordinary runs. `lead` is how many snapshots clones take to part."""
+    def fit(cls, values: np.ndarray, features: np.ndarray, level: float) -> "Forecast":
+        """From ordinary runs."""
         anomalies = values - values.mean()
         lags = range(1, values.shape[1] // 4)
         memory = next(
@@ -59,10 +60,8 @@ class Forecast:
             ),
             len(lags),
         )
-        stride = max(1, memory // 8, lead // 4)
-        ahead = np.lib.stride_tricks.sliding_window_view(
-            values[:, 1 + lead :], stride + lead, axis=1
-        )
+        stride = max(1, memory // 8)
+        ahead = np.lib.stride_tricks.sliding_window_view(values[:, 1:], stride, axis=1)
         wanted, given = (
             ahead.max(-1).ravel(),
             features[:, : ahead.shape[1]].reshape(-1, features.shape[-1]),

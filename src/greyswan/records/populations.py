@@ -13,8 +13,8 @@ from greyswan.stats.summary import Arrays
 
 _HISTORY = "observed before"
 _REMEMBERED = 3
-_LARGE = 4  # A flow's modes up to this wavenumber are features.
-_WILD = 3  # Times the usual largest variance. Cloning would favour a blow-up, so it is cut early.
+_PARTS = 6
+_WILD = 3  # Times the usual largest variance, a member is lost, before it passes for an event.
 
 
 @dataclass(frozen=True)
@@ -33,25 +33,21 @@ class Event:
 
 @dataclass(frozen=True)
 class Population:
-    """Any number of a dynamic source's members, whose states can be copied among them.
-
-    Args:
-        kick: Changes a state before each stretch, so that clones of a solver part.
-    """
+    """Any number of a source's members, whose states can be copied among them."""
 
     source: Source
     event: Event
-    kick: Callable[[Arrays, int], None] | None = None
 
     def gather(
         self, chains: int, count: int, spin_up: int, length: int, report: Callable[[float], None]
     ) -> tuple[Arrays, np.ndarray, np.ndarray]:
-        """`count` typical states, taken along `chains` runs; and those runs' values and features."""
+        """`count` typical states, from along `chains` runs; and their values and features."""
         started = [self.source.start(group) for group in groups_of(self.source, chains)]
         state = {name: np.concatenate([own[name] for own in started]) for name in started[0]}
         state[_HISTORY] = np.zeros((chains, self.event.observable.window + _REMEMBERED))
         stops = np.linspace(-length, 0, -(-count // chains) + 1).astype(int)
-        first, states, made = -length - max(spin_up, state[_HISTORY].shape[1]), [], []
+        states: list[Arrays] = []
+        first, made = -length - max(spin_up, state[_HISTORY].shape[1]), []
         for stop in stops:
             while first < stop:
                 values, features, _ = self.advance(
@@ -68,8 +64,6 @@ class Population:
     def advance(
         self, state: Arrays, first: int, count: int
     ) -> tuple[np.ndarray, np.ndarray, Fields]:
-        if self.kick:
-            self.kick(state, first)
         history, made, states = state.pop(_HISTORY), [], []
         for group in groups_of(self.source, len(history)):
             states.append({name: array[group.start : group.stop] for name, array in state.items()})
@@ -80,7 +74,9 @@ class Population:
             values, fields = self.event.measure(
                 {n: f.reshape(-1, *f.shape[2:]) for n, f in given.items()}
             )
-            features = self._features(fields)
+            features = (
+                np.zeros((len(values), 0)) if self.event.declared.is_flow else _features(fields)
+            )
             for name, size in variances(fields).items() if self.source.largest else ():
                 values = np.where(size < _WILD * self.source.largest[name], values, np.nan)
         series = np.concatenate(
@@ -89,33 +85,22 @@ class Population:
         state[_HISTORY], window = series[:, -history.shape[1] :], self.event.observable.window
         recent = np.lib.stride_tricks.sliding_window_view(series[:, 1:], history.shape[1], axis=1)
         means = recent[..., -window:].mean(-1)
-        features = [
+        parts = [
             recent[..., -_REMEMBERED:],
             means[..., None],
-            features.reshape(*means.shape, -1),
+            features.reshape(*means.shape, features.shape[1]),
         ]
-        return means, np.concatenate(features, axis=-1), given
+        return means, np.concatenate(parts, axis=-1), given
 
-    def _features(self, fields: Fields) -> np.ndarray:
-        """Each variable's extremes; and a flow's large-scale amplitudes, or else coarse means."""
-        declared = self.event.declared
-        found = [
-            f.reduce(values, axis=(1, 2)) for values in fields.values() for f in (np.fmax, np.fmin)
-        ]
-        if declared.is_flow:
-            grid = declared.grid
-            along_y = np.exp(-1j * np.outer(np.arange(-_LARGE, _LARGE + 1), grid.y)).astype("c8")
-            along_x = np.exp(-1j * np.outer(grid.x, np.arange(_LARGE + 1))).astype("c8")
-            lines = (fields["vorticity"] @ along_x.view("f4")).view("c8")
-            amplitudes = declared.symmetries.pool(np.roll(abs(along_y @ lines), -_LARGE, axis=1))
-            return np.column_stack(
-                [*found, *variances(fields).values(), amplitudes.reshape(len(lines), -1)]
-            )
-        for values in map(np.nan_to_num, fields.values()):
-            for axis in (1, 2):
-                starts = np.unique(
-                    np.linspace(0, values.shape[axis], 6, endpoint=False).astype(int)
-                )
-                values = np.add.reduceat(values, starts, axis=axis)
-            found += list(values.reshape(len(values), -1).T)
-        return np.column_stack(found)
+
+def _features(fields: Fields) -> np.ndarray:
+    """Each variable's extremes, and its sums over up to 6 x 6 parts of the grid."""
+    found = []
+    for values in fields.values():
+        found += [extreme.reduce(values, axis=(1, 2)) for extreme in (np.fmax, np.fmin)]
+        sums = np.nan_to_num(values)
+        for axis in (1, 2):
+            starts = np.unique(np.arange(_PARTS) * values.shape[axis] // _PARTS)
+            sums = np.add.reduceat(sums, starts, axis=axis)
+        found.append(sums.reshape(len(values), -1))
+    return np.column_stack(found)

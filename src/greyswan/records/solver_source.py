@@ -56,19 +56,6 @@ class SolverSource:
             raise DeadEndError(f"the flow blew up {when}; {self._remedy()}")
         return {"vorticity": vorticity}
 
-    def kicker(self, size: float, stride: int) -> Any:
-        grid = self.solver.problem.grid
-
-        def kicked(state: Arrays, first: int) -> None:
-            omega, generator = state["omega"], np.random.default_rng([self.seed, 2**32, first])
-            angles = (
-                np.sqrt(grid.ny * grid.nx)
-                * grid.to_modal(generator.standard_normal((len(omega), *grid.shape))).imag
-            )
-            state["omega"] = omega * np.exp(1j * size * 2**0.5 * angles)
-
-        return kicked
-
     def _first_spectrum(self, member: int) -> np.ndarray:
         generator, grid = np.random.default_rng([self.seed, member]), self.solver.problem.grid
         if self.initial is None:

@@ -81,7 +81,10 @@ def write_evaluation(path: Path, numbers: Numbers, cast: Cast) -> None:
     first = cast.all[0].record
     figures: dict[str, Callable[[], Figure]] = {
         "return_periods": partial(
-            tail_figures.return_periods, cast, extrapolation=numbers["extrapolation"]
+            tail_figures.return_periods,
+            cast,
+            extrapolation=numbers["extrapolation"],
+            rare=numbers.get("rare", []),
         )
     }
     if any(actor.record.anomaly_tails for actor in cast.all):

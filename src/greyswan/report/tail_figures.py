@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,11 @@ def _panels(
 
 
 def return_periods(
-    cast: Cast, *, anomalies: bool = False, extrapolation: Mapping[str, Any] | None = None
+    cast: Cast,
+    *,
+    anomalies: bool = False,
+    extrapolation: Mapping[str, Any] | None = None,
+    rare: Sequence[Mapping[str, Any]] = (),
 ) -> Figure:
     first = cast.all[0].record
     names = list((first.anomaly_tails if anomalies else first.audited) or first.tails)
@@ -66,6 +71,11 @@ def return_periods(
                 draw_curve(
                     axes, actor, tails[extreme], sign(extreme), is_training=actor is cast.training
                 )
+        for found, colour in zip(rare, cycle(style.EMULATIONS[::-1])):
+            if found["curve_of"] == extreme:
+                curve, label = found["curve"], f"{style.short(found['name'])}, {found['method']}"
+                axes.plot(curve["return_period"], curve["level"], ".", color=colour, gid=label)
+                axes.hlines(curve["level"], curve["lower"], curve["upper"], color=colour)
         if fit := (extrapolation or {}).get(extreme):
             periods, colour = fit["return_period"], style.TRUTH
             axes.plot(periods, fit["level"], "--", color=colour, linewidth=1, gid="its GPD")

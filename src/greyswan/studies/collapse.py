@@ -61,8 +61,9 @@ def collapse(
     budget, every generation gets the steps that the real record would.
 
     Args:
-        strategy: One or more of `all-gen`, `last-gen`, `real-share`, `verified`, `corrected` and
-            `fresh`, or a function `rule(real, samples)` that returns what to train on next.
+        strategy: One or more of `all-gen`, `last-gen`, `real-share`, `anchored`, `verified`,
+            `corrected` and `fresh`, or a function `rule(real, samples)` that returns what to train
+            on next.
         model: As for `train`, or your own object with `fit(record)`, which is copied each time.
         truth: A long run of the real system, to score each generation's tails against.
         return_period: At which tails are compared. Each generation is sampled enough for it.

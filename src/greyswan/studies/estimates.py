@@ -108,7 +108,7 @@ def estimate(layout: Layout) -> Numbers:
         later = range(2, options["generations"] + 1)
         places = [("", 1), *product(strategies.listed(options["strategy"]), later)]
         for strategy, number in places:
-            sets = number if strategy == "all-gen" else 1 + (strategy == "real-share")
+            sets = number if strategy == "all-gen" else 1 + (strategy in ("real-share", "anchored"))
             learned = count * (sets if options["epochs"] else 1)
             place = run.lineage / strategy / f"gen-{number}"
             last = f"scored-{options['return_period']}.zarr" if draws[1:] else "samples.zarr"

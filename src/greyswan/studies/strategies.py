@@ -6,6 +6,7 @@ the parts to train on. Each is a dataset along `time`, as `pooling.flatten` make
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,13 @@ def real_share(real: xr.Dataset, samples: Sequence[xr.Dataset], share: float) ->
     newest, odds = samples[-1], share / (1 - share)
     kept = min(real.sizes["time"], round(odds * newest.sizes["time"]))
     return [real.isel(time=slice(kept)), newest.isel(time=slice(round(kept / odds)))]
+
+
+def anchored(real: xr.Dataset, samples: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """The real record, and as many samples again, taken evenly from every generation."""
+    ends = np.linspace(0, real.sizes["time"], len(samples) + 1).round().astype(int)
+    parts = zip(samples, pairwise(ends), strict=True)
+    return [real, *(own.isel(time=slice(*stretch)) for own, stretch in parts)]
 
 
 def verified(real: xr.Dataset, samples: Sequence[xr.Dataset]) -> list[xr.Dataset]:
@@ -73,6 +81,7 @@ _RULES: dict[str, Callable[..., list[xr.Dataset]]] = {
     "all-gen": all_gen,
     "last-gen": last_gen,
     "real-share": real_share,
+    "anchored": anchored,
     "verified": verified,
     "corrected": corrected,
     "fresh": fresh,

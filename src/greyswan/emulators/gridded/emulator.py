@@ -23,6 +23,9 @@ from greyswan.flow.symmetries import Symmetries
 MOST_SIDE = 1024
 _MEASURED = 1 << 24  # The most values that modes are measured from.
 _LAST = 0.1  # The level of the noise that the last step removes.
+_CAUTIONS = 0.0, 0.4, 0.8, 1.2
+_TRIAL = 60  # Snapshots in a trial rollout.
+_IDLE = 0.03  # A slope below this cannot move the climate.
 _CYCLES = [1, 2, 7, 8]  # The terms that the network sees: the year's and the day's first harmonic.
 
 
@@ -33,13 +36,18 @@ class GriddedEmulator(Emulator):
     As in `ModalDiffusion`, its Gaussian part is exact and a network learns the rest. If the
     network does no better than that part on held-out data, it is left out.
 
+    A rollout's errors build on each other. So the network also learns from past snapshots that are
+    disturbed, and is told by how much, which teaches it to return to the record's climate.
+
     Attributes:
         span: The least and greatest log σ of the noise.
         solenoidal: Whether u and v are kept without divergence, as the record's are.
+        caution: The disturbance, in typical departures, that it is told of in a rollout.
     """
 
     span: Tensor
     solenoidal: Tensor
+    caution: Tensor
 
     def __init__(
         self, domain: Domain, symmetries: Symmetries, kind: str, *, width: int = 32
@@ -60,9 +68,10 @@ class GriddedEmulator(Emulator):
         )
         self.filler = Filler(self.shape)
         self.memory = Memory(self.shape) if kind == "dynamic" else None
-        inputs = (2 + (kind == "dynamic")) * count + len(_CYCLES) + 1
+        inputs = (2 + (kind == "dynamic")) * count + len(_CYCLES) + 2
         self.canvas = Canvas(domain, (along_y, along_x), inputs, 2 * count, width)
         self.register_buffer("span", torch.tensor([-1.0, 1.0]))
+        self.register_buffer("caution", torch.zeros(()))
         self.register_buffer("solenoidal", torch.tensor(False))
 
     @property
@@ -92,6 +101,7 @@ class GriddedEmulator(Emulator):
             "time_of_day": bool(marginals.used[_CYCLES[2]]),
             "incompressible": bool(self.solenoidal),
             "network": not self.is_gaussian,
+            "caution": float(self.caution),
         }
 
     def phases(self) -> list[Phase]:
@@ -101,6 +111,37 @@ class GriddedEmulator(Emulator):
                 "denoiser", self.canvas, self._loss, prepare=self._prepare, optional=True, **options
             )
         ]
+
+    @torch.no_grad()
+    def finish(self, training: Examples) -> None:
+        """Keep the caution, or the lack of a network, whose rollouts are most like the record."""
+        super().finish(training)
+        head = self.canvas.network.head.weight
+        if self.memory is None or head.square().sum(1).mean().sqrt() < _IDLE:
+            return
+        rows = training.evenly(1, max(64, _MEASURED // math.prod(self.shape)))[:, 0].to(self.device)
+        starts, wanted = rows[:: max(1, len(rows) // self.batch)], self._climate(rows)
+
+        def misfit(caution: float) -> float:
+            self.caution.fill_(caution)
+            phases, states = starts[:, -2:].cpu().numpy(), [starts]
+            noise = Noise([np.random.default_rng(0)] * len(starts), self.device, phases)
+            for _ in range(_TRIAL):
+                states.append(self.draw(states[-1], noise))
+            found = self._climate(torch.cat(states[_TRIAL // 2 :]))
+            return float((found - wanted).abs().mean().nan_to_num(math.inf))
+
+        misfits, learned = [misfit(caution) for caution in _CAUTIONS], head.clone()
+        head.zero_()
+        if min(misfits) < misfit(0):
+            head.copy_(learned)
+            self.caution.fill_(_CAUTIONS[int(np.argmin(misfits))])
+
+    def _climate(self, rows: Tensor) -> Tensor:
+        """Logs of each variable's deviation, and of its largest anomaly in one snapshot in ten."""
+        anomalies = self.marginals.standardise(self.decode(rows), rows[:, -2:])
+        peaks = anomalies.abs().amax((2, 3)).quantile(0.9, dim=0)
+        return torch.cat([anomalies.std((0, 2, 3)), peaks]).log()
 
     def encode(self, snapshots: Tensor) -> Tensor:
         return snapshots
@@ -160,7 +201,8 @@ class GriddedEmulator(Emulator):
         count = len(windows)
         windows, noise = self._shifted(windows, generator), Noise([generator] * count, self.device)
         previous = windows[:, 0] if self.memory else None
-        expected, context = self._forecast(previous, windows[:, -1, -2:], noise)
+        sizes = self.span.new_tensor(generator.uniform(-0.4, 1.5, (count, 1, 1, 1)).clip(0))
+        expected, context = self._forecast(previous, windows[:, -1, -2:], noise, sizes)
         departures = self._anomalies(windows[:, -1], noise) - expected
         clean = self.basis.to_modes(departures) / self.basis.deviation
         levels = self.span.new_tensor((np.arange(count) + generator.random(count)) / count)
@@ -180,15 +222,21 @@ class GriddedEmulator(Emulator):
         return (self.basis.to_modes(learned.unflatten(1, (2, -1))) * outward).sum(1)
 
     def _forecast(
-        self, previous: Tensor | None, phases: Tensor, noise: Noise
+        self, previous: Tensor | None, phases: Tensor, noise: Noise, disturbed: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """The linear forecast of the anomalies, and the fields that the network is given."""
         shape = len(phases), -1, *self.grid.shape
         cycles = self.marginals.terms(phases)[:, _CYCLES, None, None].expand(shape)
         context = [cycles, self.marginals.mask.float().mean(0).expand(shape[0], 1, -1, -1)]
+        told = self.caution if disturbed is None or previous is None else disturbed
+        context.append(told.expand(shape[0], 1, *self.grid.shape))
         if previous is None or self.memory is None:
             return phases.new_zeros(()), torch.cat(context, dim=1)
         before = self._anomalies(previous, noise)
+        if disturbed is not None:
+            before = before + disturbed * self.basis.to_fields(
+                self.basis.deviation * noise.normal(*self.shape)
+            )
         return self.memory(before), torch.cat([*context, before], dim=1)
 
     def _anomalies(self, rows: Tensor, noise: Noise) -> Tensor:

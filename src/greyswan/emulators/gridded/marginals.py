@@ -198,7 +198,8 @@ class Marginals(nn.Module):
         ranks = torch.tensor([0.5, 1 - max(1e-3, min(0.1, 10 / len(wet)))], dtype=torch.float64)
         middle, top = ndtri(1 - share * (1 - ranks)) - (edge := ndtri(torch.tensor(1 - share)))
         stretch = np.log(np.divide(*np.quantile(wet, ranks.numpy()[::-1])))
-        power = _POWERS[int(abs(np.multiply(_POWERS, stretch) - math.log(top / middle)).argmin())]
+        misfits = abs(np.multiply(_POWERS, stretch) - math.log(top / middle))
+        power = float(_POWERS[int(misfits.argmin())])
         above = (-(edge**2) / 2).exp() / math.sqrt(2 * math.pi) / share - edge
         self.power[index], self.spread[index] = power, (wet**power).mean() / above
         shares = ((field > lowest).sum(0) + share) / (len(field) + 1)

@@ -85,6 +85,7 @@ def test_errors_are_in_deviations_and_the_page_has_the_baseline(real, tmp_path):
     assert fit["lower"][1] < np.quantile(real.max(("y", "x")), 0.999) < fit["upper"][1]
     assert spread["greatest"][0] - spread["least"][0] == pytest.approx(3, abs=0.5)
     answers = [found["verdict"]["right_frequency"]["answer"] for found in numbers["emulations"]]
+    assert [len(found["outside_extrapolation"]) for found in numbers["emulations"]] == [0, 4]
     assert answers == ["unknown", "no"] and numbers["emulations"][0]["trust_horizon"] is None
     assert "Beyond the record" in (tmp_path / "r.html").read_text(encoding="utf-8")
 

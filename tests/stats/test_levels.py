@@ -89,12 +89,22 @@ def test_events_of_three_rows_are_counted_once(rain):
     assert declustered["levels"][0]["level"] == pytest.approx(single["level"], rel=0.02)
 
 
+@pytest.mark.parametrize("shape", [-0.5, -0.2, 0.3])
+def test_the_ends_of_intervals_rise_with_the_return_period(shape):
+    values = stats.genpareto.rvs(shape, size=600, random_state=2)
+    for fit in (GEV(values.reshape(30, -1).max(1)), GPD(Tail([values], sequential=False))):
+        ends = [fit.interval(period) for period in np.geomspace(30, 10_000, 8)]
+        assert (np.diff(ends, axis=0) > -1e-3).all()
+
+
 def test_intervals_cover_the_levels_of_correlated_series():
     noise = np.random.default_rng(0).normal(size=(100, 2600))
     series = signal.lfilter([0.6], [1, -0.8], noise)[:, 100:]
     ends = np.array([GPD(Tail([one])).interval(1000) for one in series])
     true = stats.norm.isf(1e-3)
-    assert 0.9 <= np.mean((ends[:, 0] < true) & (true < ends[:, 1])) < 1
+    assert np.mean((ends[:, 0] < true) & (true < ends[:, 1])) >= 0.9
+    naive = np.array([GPD(Tail([one], sequential=False)).interval(1000) for one in series])
+    assert np.mean((naive[:, 0] < true) & (true < naive[:, 1])) < 0.9
 
 
 @pytest.mark.parametrize(

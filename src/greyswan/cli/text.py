@@ -51,7 +51,7 @@ def describe_levels(numbers: dict[str, Any], report: Path | None) -> str:
         side = "above" if numbers["tail"] == "max" else "below"
         data = f"GPD on {numbers['exceedances']:,} exceedances {side} {numbers['threshold']:.6g}"
         if numbers["run_length"] is not None:
-            data += f", as {numbers['fitted']:,} events over {numbers['run_length']} rows apart"
+            data += f", as {numbers['fitted']:,} events (run length {numbers['run_length']})"
         if numbers["extremal_index"]:
             data += f"; extremal index {numbers['extremal_index']:.2f}"
     lines = [

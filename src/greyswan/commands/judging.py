@@ -70,10 +70,13 @@ def judge(
     described = [comparison.describe(portrait) if portrait else None for portrait in (true, known)]
     portraits = [emulation.portrait for emulation in emulations]
     distances = novelty(portraits, true, known, training.record) if training and known else None
+    tails = known.audited if known and not true else {}
+    fits = {name: audit.extrapolate(name, tail) for name, tail in tails.items()}
     replay, results = _replay_by(references), []
     for index, emulation in enumerate(emulations):
         found = comparison.compare(emulation.portrait, true, known, period=period, replay=replay)
         found["novelty"], found["back_test"] = distances and distances[index], None
+        found["outside_extrapolation"] = audit.outside(found["intervals"], fits)
         found["forecast"] = _forecast(emulation, truth, training) if forecast else None
         results.append({"name": found["name"], "verdict": verdict(found, *described), **found})
     first = true or known or portraits[0]
@@ -83,9 +86,7 @@ def judge(
             "truth": described[0],
             "training": described[1],
             "error_unit": "relative" if first.is_flow else "sigma",
-            "extrapolation": None
-            if true or not known
-            else {name: audit.extrapolate(name, tail) for name, tail in known.audited.items()},
+            "extrapolation": fits or None,
             "spread": audit.spread([p.tails | p.observed for p in portraits], list(first.audited))
             if len(portraits) > 1
             else None,

@@ -139,8 +139,10 @@ def levels(
         "name": reading.name_of(data),
         "observable": chosen.variable
         if declared.domain.is_series and chosen.window == 1
-        else chosen.text,
-        "units": chosen.units(declared.domain),
+        else chosen.title or chosen.text,
+        "units": record[chosen.variable].attrs.get("units", "")
+        if chosen.kind == "stored"
+        else chosen.units(declared.domain),
         "method": method,
         "tail": "max" if side > 0 else "min",
         "rows": len(peaks.series),

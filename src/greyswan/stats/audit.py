@@ -60,6 +60,25 @@ def extrapolate(name: str, tail: Tail) -> Numbers | None:
     }
 
 
+def outside(own: Numbers, fits: Mapping[str, Numbers | None]) -> list[str]:
+    """The tails in which an interval from `levels` misses that from `extrapolate`."""
+
+    def ends(table: Numbers | None) -> dict[int, tuple[float, float]]:
+        rows = (
+            zip(*(table[key] for key in ("return_period", "lower", "upper")), strict=True)
+            if table
+            else ()
+        )
+        return {period: (lower, upper) for period, lower, upper in rows}
+
+    both = {name: (ends(own.get(name)), ends(fit)) for name, fit in fits.items()}
+    return [
+        name
+        for name, (ours, theirs) in both.items()
+        if any(ours[p][0] > theirs[p][1] or ours[p][1] < theirs[p][0] for p in ours if p in theirs)
+    ]
+
+
 def audit(
     emulated: Mapping[str, Tail], reference: Mapping[str, Tail], events: Sequence[Numbers]
 ) -> Numbers:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 from scipy.special import exprel, ndtri
 
 from greyswan.errors import GreyswanError
@@ -20,6 +20,7 @@ from greyswan.stats.return_periods import Tail
 FEWEST = 10  # Maxima, or exceedances.
 RISK = 0.05
 SHAPES = -0.95, 2.0  # Below −1 the likelihood has no maximum.
+_ATTEMPTS = 25
 _STEP, _EDGE = 1e-5, 1e-4
 
 
@@ -46,7 +47,12 @@ class Fit:
         self.values, self._origin, self._unit = values, origin, unit
         self._standard, self._size = (values - origin) / unit, 1 / math.sqrt(len(values))
         self.point = np.array(start)
-        self.point = self._search(lambda point: -self._likelihood(point))
+        for _ in range(_ATTEMPTS):
+            self.point, is_final = self._search(
+                lambda point: -self._likelihood(point), self.point, reach=0.3 / self._size
+            )
+            if is_final:
+                break
         self._best = self._likelihood(self.point)
 
     @property
@@ -59,15 +65,9 @@ class Fit:
 
     def interval(self, period: float) -> tuple[float, float]:
         """The lowest and highest levels whose likelihood is not rejected at 95%."""
-        floor = self._best - self._widening(period) * ndtri(RISK / 2) ** 2 / 2
-
-        def bound(side: int) -> float:
-            point = self._search(
-                lambda point: -side * np.arcsinh(self._level(point, period)) / self._size, floor
-            )
-            return float(self._origin + self._unit * self._level(point, period))
-
-        return bound(-1), bound(1)
+        drop = self._widening(period) * ndtri(RISK / 2) ** 2 / 2
+        lower, upper = (self._level(self._furthest(period, side, drop), period) for side in (-1, 1))
+        return float(self._origin + self._unit * lower), float(self._origin + self._unit * upper)
 
     def periods(self) -> np.ndarray:
         """The empirical return period of each of `values`, from the strongest down."""
@@ -86,25 +86,57 @@ class Fit:
     def _widening(self, period: float) -> float:
         return 1.0
 
+    def _furthest(self, period: float, side: int, drop: float) -> np.ndarray:
+        """The point with the most extreme level, within `drop` of the greatest likelihood.
+
+        A search may stall at the end of the support, so it starts again from wherever it got to.
+        """
+
+        def cost(point: np.ndarray) -> float:
+            return -side * math.asinh(self._level(point, period)) / self._size
+
+        def slack(point: np.ndarray) -> float:
+            return math.asinh(self._likelihood(point) - self._best + drop)
+
+        def within(point: np.ndarray) -> np.ndarray:
+            way = point - self.point
+            if slack(point) > -1e-4:
+                return point
+            return self.point + way * brentq(lambda t: slack(self.point + t * way), 0, 1, xtol=1e-6)
+
+        best, reach = self.point, 2 * drop**0.5
+        for _ in range(_ATTEMPTS):
+            found, has_converged = self._search(cost, best, slack, reach=reach)
+            if cost(found := within(found)) < cost(best) - 1e-4:
+                best = found
+            elif has_converged and reach < drop**0.5 / 2:
+                break
+            else:
+                reach /= 5
+        return best
+
     def _search(
-        self, cost: Callable[[np.ndarray], float], floor: float | None = None
-    ) -> np.ndarray:
-        """The cheapest point, among those whose likelihood is above any `floor`."""
-        start, size = self.point, self._size
-        bounds = (np.array([(-20, 20), (-20, 20), SHAPES]) - start[:, None]) / size
-
-        def slack(move: np.ndarray) -> float:
-            return math.asinh(self._likelihood(start + size * move) - (floor or 0))
-
-        move = minimize(
+        self,
+        cost: Callable[[np.ndarray], float],
+        start: np.ndarray,
+        slack: Callable[[np.ndarray], float] | None = None,
+        reach: float = np.inf,
+    ) -> tuple[np.ndarray, bool]:
+        """The cheapest point within `reach` standard errors with some slack, and if it is final."""
+        size = self._size
+        bounds = ((np.array([(-20, 20), (-20, 20), SHAPES]) - start[:, None]) / size).clip(
+            -reach, reach
+        )
+        limit = {"type": "ineq", "fun": lambda move: slack(start + size * move)} if slack else ()
+        result = minimize(
             lambda move: cost(start + size * move),
             np.zeros(3),
             method="SLSQP",
             bounds=bounds,
-            constraints=() if floor is None else {"type": "ineq", "fun": slack},
-            options={"ftol": 1e-8 if floor is None else 1e-6, "maxiter": 300, "eps": 1e-6},
-        ).x
-        return start + size * move
+            constraints=limit,
+            options={"ftol": 1e-6 if slack else 1e-8, "maxiter": 60 if slack else 300, "eps": 1e-6},
+        )
+        return start + size * result.x, result.success and abs(result.x).max() < 0.99 * reach
 
 
 class GEV(Fit):

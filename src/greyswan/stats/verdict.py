@@ -126,7 +126,7 @@ def _beyond(emulation: Numbers) -> tuple[str, str]:
     counts = [tail["count"] for tail in tails.values()]
     return (
         "yes",
-        f"It broke the training record's extreme in all {len(tails)} tails, "
+        f"It broke the training record's extreme in every tail, "
         f"in {min(counts):,} to {max(counts):,} snapshots each.",
     )
 
@@ -146,8 +146,11 @@ def _frequency(
         if audit and audit["horizon"]:
             reason += (
                 " The record confirms its return periods, within a factor of 2, up to "
-                f"R = {audit['horizon']:,}, and contradicts none."
+                f"R = {audit['horizon']:,}."
             )
+        if outside := emulation.get("outside_extrapolation"):
+            names = ", ".join(map(tail_name, outside))
+            reason += f" Its levels leave the interval of the record's own GPD in {names}."
         return "unknown", reason
     horizon = audit["horizon"]
     if horizon is None:

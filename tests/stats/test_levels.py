@@ -77,6 +77,11 @@ def test_a_stub_of_a_year_is_left_out_and_a_trend_is_told(rain):
     assert greyswan.levels(rising, period="1950,1959", method="gev")["blocks"] == 10
 
 
+def test_annual_peaks_on_their_own_dates_are_yearly_maxima(rain):
+    peaks = rain[rain[:"1979"].groupby(lambda date: date.year).idxmax()]
+    assert greyswan.levels(peaks)["levels"] == greyswan.levels(peaks.values, method="gev")["levels"]
+
+
 def test_events_of_three_rows_are_counted_once(rain):
     tripled = np.repeat(rain.values, 3)
     found = greyswan.levels(tripled, threshold=20, return_periods=[3000])

@@ -19,6 +19,7 @@ from greyswan.records.declaration import Declaration
 from greyswan.records.portraying import tail_of
 from greyswan.stats import dependence
 from greyswan.stats.extreme_values import GEV, GPD, SHAPES, Fit
+from greyswan.stats.return_periods import Tail
 
 Numbers = dict[str, Any]
 _WHOLE = 0.8  # The share of its rows that a block must have.
@@ -82,50 +83,24 @@ def levels(
     if (peaks.series == peaks.series[:1]).all():
         raise GreyswanError(f"{chosen.variable} is constant or missing; give a series that varies")
     per_unit = _rows_per_unit(record.isel(time=np.isfinite(rows).any(0)), notes)
-    is_yearly = declared.clock.is_dated and declared.spacing > 0.9 * declared.clock.year
+    is_yearly = declared.clock.is_dated and declared.cycle == 1
     method = method or ("gev" if not for_gpd and (is_yearly or block) else "gpd")
     fit: Fit
-    found: Numbers = {}
     if method == "gev":
         maxima, size = _block_maxima(declared, times, rows, block, per_unit, notes)
-        fit, per_unit = GEV(maxima), per_unit / size
-        found["blocks"] = len(maxima)
+        fit, per_unit, found = GEV(maxima), per_unit / size, {"blocks": len(maxima)}
     else:
-        fit = gpd = GPD(peaks, None if threshold is None else side * threshold)
-        index = peaks.extremal_index(gpd.parameters["location"]) if declared.sequential else None
-        if decluster or run_length:
-            run_length = run_length or dependence.run_length(gpd.exceedances, index or 1)
-            fit = GPD(peaks, gpd.parameters["location"], run_length)
-        found = {
-            "threshold": side * fit.parameters["location"],
-            "exceedances": len(gpd.exceedances),
-        }
-        found |= {"extremal_index": index, "run_length": run_length, "fitted": len(fit.values)}
+        fit, found = _pareto(peaks, side, threshold, decluster, run_length)
     unit = "years" if declared.clock.is_dated else "rows"
-    shortest = 1 / fit.rate if isinstance(fit, GPD) else 1
-    if return_periods is None:
-        return_periods = [p for p in 10.0 ** np.arange(1, 12) if p * per_unit > shortest][:2]
-    if min(return_periods, default=0) * per_unit <= shortest:
-        raise GreyswanError(
-            f"this fit holds only beyond {shortest / per_unit:.3g} {unit}; "
-            "ask for longer return periods"
-        )
     table = []
-    for wanted in return_periods:
+    for wanted in _periods(fit, return_periods, per_unit, unit):
         lower, upper = sorted(side * end for end in fit.interval(wanted * per_unit))
         level, between = side * float(fit.level(wanted * per_unit)), None
         if method == "gpd" and declared.sequential:
-            share = peaks.extremal_index(side * level) if run_length is None else 1
+            share = peaks.extremal_index(side * level) if found["run_length"] is None else 1
             between = wanted / share * (1 if declared.clock.is_dated else declared.spacing)
-        table.append(
-            {
-                "return_period": float(wanted),
-                "level": level,
-                "lower": lower,
-                "upper": upper,
-                "time_between_events": between,
-            }
-        )
+        ends = {"lower": lower, "upper": upper, "time_between_events": between}
+        table.append({"return_period": wanted, "level": level, **ends})
     change = dependence.trend(peaks.members, peaks.cycle) if declared.sequential else None
     if change is not None:
         change *= side
@@ -179,15 +154,40 @@ def _observable(record: xr.Dataset, column: str | None, wanted: Wanted, tail: st
     return found[0]
 
 
+def _pareto(
+    peaks: Tail, side: int, threshold: float | None, decluster: bool, run: int | None
+) -> tuple[GPD, Numbers]:
+    fit = GPD(peaks, None if threshold is None else side * threshold)
+    threshold, exceedances = fit.parameters["location"], fit.exceedances
+    index = peaks.extremal_index(threshold) if peaks.sequential else None
+    if decluster or run:
+        run = run or dependence.run_length(exceedances, index or 1)
+        fit = GPD(peaks, threshold, run)
+    found = {"threshold": side * threshold, "exceedances": len(exceedances)}
+    return fit, found | {"extremal_index": index, "run_length": run, "fitted": len(fit.values)}
+
+
+def _periods(
+    fit: Fit, asked: Sequence[float] | None, per_unit: float, unit: str
+) -> Sequence[float]:
+    """Those asked for, or the first two powers of ten that the fit reaches."""
+    shortest = (1 / fit.rate if isinstance(fit, GPD) else 1) / per_unit
+    periods = asked or [10.0**power for power in range(1, 20) if 10**power > shortest][:2]
+    if min(periods) <= shortest:
+        raise GreyswanError(
+            f"this fit holds only beyond {shortest:.3g} {unit}; ask for longer return periods"
+        )
+    return periods
+
+
 def _rows_per_unit(record: xr.Dataset, notes: list[str]) -> float:
     """Rows in a year, if they are dated. Seasons that are never recorded do not count."""
     declared, times = reading.declaration_of(record), reading.times(record)
     clock = declared.clock
     if not clock.is_dated:
         return 1.0
-    if (np.diff(times) < 0.5 * declared.spacing).mean() > 0.02 or declared.follows(
-        times
-    ).mean() < 0.3:
+    too_soon, on_time = np.diff(times) < 0.5 * declared.spacing, declared.follows(times)
+    if declared.cycle > 1 and (too_soon.mean() > 0.02 or on_time.mean() < 0.3):
         raise GreyswanError(
             "the dates are not evenly spaced, so a year has no known number of rows; "
             "give a row for every step"

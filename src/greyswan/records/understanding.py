@@ -103,7 +103,10 @@ def _spacing(times: np.ndarray, piece: Piece, hints: Hints) -> tuple[np.ndarray,
     steps = np.diff(times)
     usual = float(np.quantile(steps, 0.25, method="lower"))
     spacing = float(steps[abs(steps / usual - 1) <= clock.tolerance(usual)].mean())
-    if clock.is_dated and (months := round(12 * spacing / clock.year)):
+    is_yearly = abs(np.median(steps) / clock.year - 1) < 0.25
+    if clock.is_dated and is_yearly and len(times) < np.ptp(times) / clock.year + 2:
+        spacing = clock.year  # Such as annual peaks, each on its own date.
+    elif clock.is_dated and (months := round(12 * spacing / clock.year)):
         even = months * clock.year / 12
         spacing = even if abs(spacing / even - 1) < 0.012 else spacing
     spacing = float(f"{spacing:.7g}") if not clock.is_dated else spacing

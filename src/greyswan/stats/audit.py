@@ -144,7 +144,8 @@ def _is_clipped(ours: Tail, theirs: Tail) -> bool:
     if period < 10:
         return False
     usual = theirs.level(period) - theirs.level(period / 10)
-    return bool(ours.ranked[0] - ours.ranked[count] < _PILE * usual)
+    piled = [tail.ranked[0] - tail.ranked[count] < _PILE * usual for tail in (ours, theirs)]
+    return bool(piled[0] and not piled[1])
 
 
 def spread(emulations: Sequence[Mapping[str, Tail]], names: Sequence[str]) -> Numbers:

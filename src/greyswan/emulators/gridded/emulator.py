@@ -24,7 +24,8 @@ MOST_SIDE = 1024
 _MEASURED = 1 << 24  # The most values that modes are measured from.
 _LAST = 0.1  # The level of the noise that the last step removes.
 _CAUTIONS = 0.0, 0.4, 0.8, 1.2
-_TRIAL = 60  # Snapshots in a trial rollout.
+_TRIAL = 60  # Snapshots in a trial run.
+_COMPARED = 0.5, 0.9, 0.99  # Quantiles of its peaks.
 _IDLE = 0.03  # A slope below this cannot move the climate.
 _CYCLES = [1, 2, 7, 8]  # The terms that the network sees: the year's and the day's first harmonic.
 
@@ -114,34 +115,40 @@ class GriddedEmulator(Emulator):
 
     @torch.no_grad()
     def finish(self, training: Examples) -> None:
-        """Keep the caution, or the lack of a network, whose rollouts are most like the record."""
+        """Keep the caution, or the lack of a network, whose peaks are most like the record's."""
         super().finish(training)
         head = self.canvas.network.head.weight
-        if self.memory is None or head.square().sum(1).mean().sqrt() < _IDLE:
+        if head.square().sum(1).mean().sqrt() < _IDLE:
             return
         rows = training.evenly(1, max(64, _MEASURED // math.prod(self.shape)))[:, 0].to(self.device)
-        starts, wanted = rows[:: max(1, len(rows) // self.batch)], self._climate(rows)
+        real, generator = self._peaks(rows), np.random.default_rng(0)
+        shares = real.new_tensor(_COMPARED)
 
         def misfit(caution: float) -> float:
             self.caution.fill_(caution)
-            phases, states = starts[:, -2:].cpu().numpy(), [starts]
-            noise = Noise([np.random.default_rng(0)] * len(starts), self.device, phases)
-            for _ in range(_TRIAL):
-                states.append(self.draw(states[-1], noise))
-            found = self._climate(torch.cat(states[_TRIAL // 2 :]))
-            return float((found - wanted).abs().mean().nan_to_num(math.inf))
+            state, peaks = None, []
+            for step in range(_TRIAL):
+                if state is None or self.memory is None:  # Each member stays in one season.
+                    places = (np.arange(self.batch) + generator.random()) / self.batch * len(rows)
+                    state = rows[places.astype(int)]
+                noise = Noise([generator] * len(state), self.device, state[:, -2:].cpu().numpy())
+                state = self.draw(state, noise)
+                peaks += [self._peaks(state)] * (self.memory is None or step >= _TRIAL // 2)
+            errors = torch.cat(peaks).quantile(shares, dim=0) - real.quantile(shares, dim=0)
+            return float((errors.abs() / real.std(0).clamp(min=1e-6)).mean().nan_to_num(math.inf))
 
-        misfits, learned = [misfit(caution) for caution in _CAUTIONS], head.clone()
+        cautions = _CAUTIONS if self.memory else _CAUTIONS[:1]
+        misfits, learned = [misfit(caution) for caution in cautions], head.clone()
         head.zero_()
         if min(misfits) < misfit(0):
             head.copy_(learned)
-            self.caution.fill_(_CAUTIONS[int(np.argmin(misfits))])
+            self.caution.fill_(cautions[int(np.argmin(misfits))])
 
-    def _climate(self, rows: Tensor) -> Tensor:
-        """Logs of each variable's deviation, and of its largest anomaly in one snapshot in ten."""
+    def _peaks(self, rows: Tensor) -> Tensor:
+        """Each variable's largest and smallest anomaly, turned so that larger is rarer."""
         anomalies = self.marginals.standardise(self.decode(rows), rows[:, -2:])
-        peaks = anomalies.abs().amax((2, 3)).quantile(0.9, dim=0)
-        return torch.cat([anomalies.std((0, 2, 3)), peaks]).log()
+        lowest = -anomalies.amin((2, 3))[:, ~self.marginals.floored.flatten()]
+        return torch.cat([anomalies.amax((2, 3)), lowest], dim=1)
 
     def encode(self, snapshots: Tensor) -> Tensor:
         return snapshots

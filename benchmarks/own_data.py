@@ -1,6 +1,6 @@
 """The compact emulator on data that is no periodic flow, against long truths.
 
-    python benchmarks/own_data.py WORK [--seed 2] [--only 'weather static' ...]
+    python benchmarks/own_data.py WORK [--seed 3] [--only 'weather static' ...]
 
 `weather` is ten years of made-up daily temperature and rain on 9 x 13 cells, with seasons, a
 skewed cold tail, drifting systems and a masked corner. `window` is 2,500 snapshots of 19 x 13 cells
@@ -54,7 +54,7 @@ def window(work, seed, snapshots):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("work", type=Path)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--only", nargs="*", default=[""])
     arguments = parser.parse_args()
     work, seed = arguments.work, arguments.seed

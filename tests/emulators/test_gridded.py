@@ -117,3 +117,13 @@ def test_what_cannot_be_learned_is_refused(tmp_path, change, options, cause):
     with pytest.raises(GreyswanError, match=cause):
         greyswan.train(change(weather(100)), tmp_path / "model", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_linear_rollout_of_smooth_drifting_fields_keeps_their_variance(tmp_path):
+    kicks = np.random.default_rng(0).normal(size=(3000, 12, 16))
+    fields = ndimage.gaussian_filter(kicks, (0, 2, 2), mode="wrap")
+    for day in range(1, len(fields)):
+        fields[day] += 0.8 * np.roll(fields[day - 1], 1, axis=-1)
+    real = xr.DataArray(fields[:, :9, :11], dims=("time", "y", "x"))
+    made = emulate(real.where(real.x + real.y > 3), tmp_path, "dynamic", snapshots=100)
+    assert made.value.std() == pytest.approx(float(real.std()), rel=0.1)

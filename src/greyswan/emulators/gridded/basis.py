@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 _COUPLED = 256  # The most modes whose effects on each other are fitted.
+_BLUR = 0.1
 _STABLE = 0.998
 
 
@@ -71,7 +72,10 @@ class Memory(nn.Module):
         count = min(len(self.leading), max(1, len(past) // 20))
         chosen = self.leading[:count]
         past, present = past[:, chosen].double(), present[:, chosen].double()
-        ridge = 1e-3 * len(past) * torch.eye(count, device=past.device)
+        # Drawn departures are only roughly right in the weakest modes, so the forecast must not
+        # lean on those. It is fitted as if the fields were seen through white noise.
+        variances = self.basis.deviation.flatten().square()
+        ridge = (len(past) * _BLUR**2 * variances.mean() / variances[chosen]).diag()
         matrix = torch.linalg.solve(past.T @ past + ridge, past.T @ present)
         matrix /= max(1, float(torch.linalg.eigvals(matrix).abs().max()) / _STABLE)
         self.fading[chosen] = 0

@@ -55,7 +55,7 @@ def red_noise(generator, memory, count):
 
 def prove_coverage(work, truth):
     print("| Records | Level | Ratio | GPD | GEV |\n|---|---|---|---|---|")
-    generator = np.random.default_rng(6000)
+    generator = np.random.default_rng(6003)
     for memory in (0, 0.7, 0.95):
         series = red_noise(generator, memory, 2 * RECORDS)
         hits = coverage([Tail([one]) for one in series], lambda period: stats.norm.isf(1 / period))

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
 BLOCKS = 6
+FLOOR = 0.85  # The larger of two estimates runs high, so the second counts for a little less.
 _SHORT_BLOCKS = 40
 _TREND_BLOCKS = 10
 _MOST_BLOCKS = 64

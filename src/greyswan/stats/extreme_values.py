@@ -224,7 +224,9 @@ class GPD(Fit):
         sizes = np.diff(edges)
         sums = np.bincount(np.searchsorted(edges, places, side="right") - 1, influence, len(sizes))
         found = dependence.dispersion(sums, sizes, influence @ influence)
-        floor = dependence.clustering(places, int(edges[-1]), self._tail.cycle)
+        floor = max(
+            1, dependence.FLOOR * dependence.clustering(places, int(edges[-1]), self._tail.cycle)
+        )
         return max(floor, float(found * dependence.student_factor(len(sizes) - 1, RISK)))
 
 

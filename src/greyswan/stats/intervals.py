@@ -14,7 +14,6 @@ from greyswan.stats.return_periods import Tail
 
 RISK = 0.05
 ENOUGH, _PLENTY = 8, 40  # Independent exceedances. With less than enough, nothing is claimed.
-_FLOOR = 0.85  # The larger of two estimates runs high, so the second counts for a little less.
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Counts:
 
     def widening(self, student: float | np.ndarray) -> np.ndarray:
         """Each count's variance over a Poisson count's, given Student's factor."""
-        dispersion = np.maximum(self.slow * student, _FLOOR * self.fast) + self.lopsided
+        dispersion = np.maximum(self.slow * student, dependence.FLOOR * self.fast) + self.lopsided
         return dispersion * (1 - np.minimum(self.beyond / self.total, 0.5))
 
 

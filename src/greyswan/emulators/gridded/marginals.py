@@ -184,7 +184,7 @@ class Marginals(nn.Module):
         some = field[:: max(1, field.numel() // _CHUNK)].double().numpy()
         values = some[:, ~np.isnan(some[0])]
         anomalies = values - values.mean(0)
-        size = max(float(anomalies.std()), np.finfo(np.float32).tiny)
+        size = max(float(anomalies.std()), float(np.finfo(np.float32).tiny))
         is_pressed = np.quantile(values, 0.01) - lowest < 0.25 * size
         is_common = (values == lowest).sum() >= max(3, 0.01 * values.size)
         is_skewed = ((anomalies / size) ** 3).mean() > 0.4 + 5 / math.sqrt(len(values))

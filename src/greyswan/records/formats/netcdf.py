@@ -1,6 +1,5 @@
 """NetCDF 3 and 4, in and out."""
 
-import threading
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,23 +24,26 @@ def open_modern(path: Path, cache: int) -> xr.Dataset:
 
 
 def open_classic(path: Path) -> xr.Dataset:
-    """The file is mapped into memory, and closed after each read so that pages do not pile up."""
+    """The file is mapped into memory, anew for each read, so that pages do not pile up."""
     with path.open("rb") as file:
         if file.read(4) == b"CDF\x05":
             raise GreyswanError(f"{path} is CDF-5, which is not read; convert it by nccopy -k nc4")
-    mapped, lock = xr.open_dataset(path, engine="scipy", **_AS_STORED), threading.Lock()
+    opened = partial(
+        xr.open_dataset, path, engine="scipy", create_default_indexes=False, **_AS_STORED
+    )
 
-    def read(values: xr.Variable, key: tuple[Any, ...]) -> np.ndarray:
-        with lock, mapped:
-            return np.array(values[key])
+    def read(name: Any, key: tuple[Any, ...]) -> np.ndarray:
+        with opened() as mapped:
+            return np.array(mapped.variables[name][key])
 
-    with mapped:
-        return mapped.assign(
-            {
-                name: lazy.variable(v.dims, v.shape, v.dtype, partial(read, v.variable), v.attrs)
-                for name, v in mapped.data_vars.items()
-                if v.ndim
-            }
+    with opened() as mapped:
+        variables = {
+            name: lazy.variable(v.dims, v.shape, v.dtype, partial(read, name), v.attrs)
+            for name, v in mapped.data_vars.items()
+            if v.ndim
+        }
+        return xr.Dataset(
+            variables, {n: c.variable.load() for n, c in mapped.coords.items()}, mapped.attrs
         )
 
 

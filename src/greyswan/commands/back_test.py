@@ -12,7 +12,6 @@ from greyswan.errors import GreyswanError
 from greyswan.fields.observables import Wanted
 from greyswan.outputs import SETTINGS, read_toml
 from greyswan.records import pooling, reading, replaying
-from greyswan.records.copying import observables_in
 from greyswan.stats import intervals
 from greyswan.stats.comparison import Numbers
 from greyswan.stats.intervals import Counts
@@ -43,7 +42,7 @@ def back_test(training: Subject, folder: Path, recipe: dict[str, Any], wanted: W
     """
     reading.require_fields(training.opened, "the back-test")
     record, tails = training.record, training.portrait.audited
-    observables = observables_in(training.opened, wanted)
+    observables = training.observables
     series = replaying.observe(record, observables)
     least = len(tails) / _MOST_HELD_OUT
     periods = {name: max(least, intervals.claimed(tail)) for name, tail in tails.items()}
@@ -81,9 +80,7 @@ def back_test(training: Subject, folder: Path, recipe: dict[str, Any], wanted: W
     emulated = Subject(folder / "emulation.zarr", observable=wanted).portrait
     found = {}
     for name, tail in tails.items():
-        ours, theirs = (
-            Counts.of(t, levels[name]) for t in ((emulated.tails | emulated.observed)[name], tail)
-        )
+        ours, theirs = (Counts.of(t, levels[name]) for t in (emulated.all_tails[name], tail))
         ratio, lower, upper = intervals.ratio_intervals(ours, theirs)[:, 0].tolist()
         found[name] = {
             "level": sign(name) * float(levels[name][0]),

@@ -81,7 +81,7 @@ def evaluate(
         folder = Path(back_test or "") / str(number)
         found["back_test"] = for_json(test(references[1], folder, wanted=observable))
     for curve in curves:
-        if curve["curve_of"] not in emulations[0].portrait.tails | emulations[0].portrait.observed:
+        if curve["curve_of"] not in emulations[0].portrait.all_tails:
             raise GreyswanError(
                 f"no tail here is of {curve['observable']}; add it with --observable"
             )

@@ -10,7 +10,7 @@ import xarray as xr
 
 from greyswan.commands.novelty import novelty
 from greyswan.errors import GreyswanError
-from greyswan.fields.observables import Wanted
+from greyswan.fields.observables import Observable, Wanted
 from greyswan.records import reading, replaying
 from greyswan.records.conforming import conform
 from greyswan.records.copying import observables_in, summarised
@@ -34,13 +34,16 @@ class Subject:
         self.has_fields = bool(reading.field_names(self.opened))
 
     @cached_property
+    def observables(self) -> tuple[Observable, ...]:
+        return observables_in(self.opened, self._wanted)
+
+    @cached_property
     def record(self) -> xr.Dataset:
-        wanted = observables_in(self.opened, self._wanted)
-        return summarised(self.opened, afresh=self._is_in_memory, observables=wanted)
+        return summarised(self.opened, afresh=self._is_in_memory, observables=self.observables)
 
     @cached_property
     def portrait(self) -> Portrait:
-        observed = observed_tails(self.record, observables_in(self.opened, self._wanted))
+        observed = observed_tails(self.record, self.observables)
         anomalies = replaying.anomalies(self.record) if self._anomalies else None
         return portray(self.record, self.name, anomalies, observed)
 
@@ -87,7 +90,7 @@ def judge(
             "training": described[1],
             "error_unit": "relative" if first.is_flow else "sigma",
             "extrapolation": fits or None,
-            "spread": audit.spread([p.tails | p.observed for p in portraits], list(first.audited))
+            "spread": audit.spread([p.all_tails for p in portraits], list(first.audited))
             if len(portraits) > 1
             else None,
             "cannot_know": cannot_know(results, *described),

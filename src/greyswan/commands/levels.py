@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import xarray as xr
@@ -18,10 +18,10 @@ from greyswan.records.copying import observables_in
 from greyswan.records.declaration import Declaration
 from greyswan.records.portraying import tail_of
 from greyswan.stats import dependence
+from greyswan.stats.comparison import Numbers
 from greyswan.stats.extreme_values import GEV, GPD, SHAPES, Fit
 from greyswan.stats.return_periods import Tail
 
-Numbers = dict[str, Any]
 _WHOLE = 0.8  # The share of its rows that a block must have.
 
 

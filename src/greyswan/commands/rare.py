@@ -21,9 +21,9 @@ from greyswan.rare_events.estimates import EXAMPLES, Estimate, Examples
 from greyswan.records import rare_files, reading
 from greyswan.records.populations import Event, Population
 from greyswan.records.store import observables_for
+from greyswan.stats.comparison import Numbers
 from greyswan.tasks import side_by_side
 
-Numbers = dict[str, Any]
 LEAST_WORTH = 3
 _POINTS = 12  # On the curve.
 _PILOT = 8192  # Snapshots of ordinary runs, for each repeat.

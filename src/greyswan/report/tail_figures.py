@@ -67,7 +67,7 @@ def return_periods(
     for axes, extreme in panels:
         for actor in cast.all:
             record = actor.record
-            if tails := record.anomaly_tails if anomalies else record.tails | record.observed:
+            if tails := record.anomaly_tails if anomalies else record.all_tails:
                 draw_curve(
                     axes, actor, tails[extreme], sign(extreme), is_training=actor is cast.training
                 )

@@ -115,7 +115,7 @@ def compare(
     ]
     audited = None
     if reference is not None:
-        audited = audit.audit(emulation.tails | emulation.observed, reference.audited, events)
+        audited = audit.audit(emulation.all_tails, reference.audited, events)
         audited["against"] = "truth" if truth else "training"
     return numbers | {
         "audit": audited,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
+RISK = 0.05  # Of a 95% interval.
 BLOCKS = 6
 FLOOR = 0.85  # The larger of two estimates runs high, so the second counts for a little less.
 _SHORT_BLOCKS = 40

@@ -15,10 +15,10 @@ from scipy.special import exprel, ndtri
 
 from greyswan.errors import GreyswanError
 from greyswan.stats import dependence
+from greyswan.stats.dependence import RISK
 from greyswan.stats.return_periods import Tail
 
 FEWEST = 10  # Maxima, or exceedances.
-RISK = 0.05
 SHAPES = -0.95, 2.0  # Below −1 the likelihood has no maximum.
 _ATTEMPTS = 25
 _STEP, _EDGE = 1e-5, 1e-4

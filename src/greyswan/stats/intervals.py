@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
 from greyswan.stats import dependence
+from greyswan.stats.dependence import RISK
 from greyswan.stats.return_periods import Tail
 
-RISK = 0.05
 ENOUGH, _PLENTY = 8, 40  # Independent exceedances. With less than enough, nothing is claimed.
 
 

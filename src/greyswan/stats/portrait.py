@@ -73,6 +73,10 @@ class Portrait:
         return self.domain.grid
 
     @property
+    def all_tails(self) -> dict[str, Tail]:
+        return self.tails | self.observed
+
+    @property
     def open_tails(self) -> dict[str, Tail]:
         """The extremes that can be scored: all but such as the least rain."""
         return {

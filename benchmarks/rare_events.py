@@ -1,6 +1,6 @@
 """`rare` on problems with exact answers, and guided sampling beside direct sampling.
 
-python benchmarks/rare.py WORK
+python benchmarks/rare_events.py WORK
 """
 
 import sys
@@ -13,8 +13,10 @@ from scipy.stats import norm
 
 import greyswan
 from greyswan.emulators.samplers import SAMPLERS
+from greyswan.rare_events.branching import Branching, stride_for
+from greyswan.rare_events.climbing import climb
 from greyswan.rare_events.estimates import Examples
-from greyswan.rare_events.guiding import Sampler, guide
+from greyswan.rare_events.guiding import Guided
 
 CELLS, STEPS, MEMORY = 64, 8, 0.95
 
@@ -33,14 +35,39 @@ class OrnsteinUhlenbeck:
         return MEMORY * now + np.sqrt(1 - MEMORY**2) * generator.normal(size=now.shape)
 
 
-def guided(chance, seed):
-    level, examples = (
-        norm.isf(-np.expm1(np.log1p(-chance) / CELLS)),
-        Examples(np.random.default_rng()),
-    )
-    options = {"members": 512, "repeats": 8, "seed": seed, "report": lambda done: None}
-    found = guide(Sampler(gaussian_field, STEPS * CELLS), level, examples, **options)
+class DrivenOrnsteinUhlenbeck:
+    """The same process, as splitting takes a flow."""
+
+    group, spin_up = 64, 0
+
+    def start(self, generator):
+        return {"value": generator.normal(size=self.group)}
+
+    def advance(self, state, noise):
+        frames = []
+        for shock in noise[..., 0].T:
+            state["value"] = MEMORY * state["value"] + np.sqrt(1 - MEMORY**2) * shock
+            frames.append(state["value"])
+        return {"value": np.stack(frames, 1)}
+
+
+def climbed(sampler, level, seed):
+    examples = [Examples(np.random.default_rng([seed, repeat])) for repeat in range(8)]
+    options = {"each": lambda tasks: [task() for task in tasks], "report": lambda share: None}
+    found = climb(sampler, level, examples, chains=64, **options)
     return found.probability[-1], found.lower[-1], found.upper[-1]
+
+
+def guided(chance, seed):
+    level = norm.isf(-np.expm1(np.log1p(-chance) / CELLS))
+    return climbed(Guided(gaussian_field, STEPS * CELLS, 64), level, seed)
+
+
+def branched(chance, seed):
+    runs = DrivenOrnsteinUhlenbeck()
+    stride, _ = stride_for(runs, np.random.default_rng(seed))
+    sampler = Branching(runs, lambda fields: fields["value"], 1, stride, 20_000)
+    return climbed(sampler, norm.isf(chance), seed)
 
 
 def split(chance, seed):
@@ -54,7 +81,8 @@ def exact():
     print("| Problem | Probability | Mean over it | Intervals that cover |\n|---|---|---|---|")
     for name, method, seeds in (
         ("Gaussian field, guided", guided, 40),
-        ("OU, splitting", split, 20),
+        ("OU, weighted ensemble", split, 20),
+        ("OU, split as a flow is", branched, 40),
     ):
         for chance in (1e-4, 1e-8):
             found, lower, upper = (

@@ -6,17 +6,23 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
 log = logging.getLogger("greyswan")
 """Set this logger's level above INFO to silence progress as well as messages."""
 
-abandon = threading.Event()
-"""While set, work in any thread stops when it next reports progress."""
+abandoned: ContextVar[Callable[[], bool]] = ContextVar("abandoned", default=lambda: False)
+"""Says whether nobody waits for a task any more. It then stops when it next reports progress."""
 
 _SETTLING, _COMPILING, _BETWEEN_LINES, _LONG = 2.0, 15.0, 15.0, 3600.0  # Seconds.
 _DISPLAY_LOCK = threading.Lock()
+_RESUMES = "interrupt it at any time, and the same command carries on"
+
+
+class AbandonedError(Exception):
+    """Ends a task whose result is no longer wanted."""
 
 
 def duration(seconds: float) -> str:
@@ -36,11 +42,14 @@ def warn_if_long(what: str, seconds: float, advice: str) -> bool:
 class Progress:
     """Counts finished work from any thread, and estimates the time left from this run's pace."""
 
-    def __init__(self, label: str, total: float, show: Callable[["Progress", float], None]) -> None:
+    def __init__(
+        self, label: str, total: float, resumes: bool, show: Callable[["Progress", float], None]
+    ) -> None:
         self.label, self.total, self.done, self._show = label, total, 0.0, show
         self._origin: tuple[float, float] | None = None
         self._lock, self._warned = threading.Lock(), False
-        self._cold = True
+        self._cold, self._is_abandoned = True, abandoned.get()
+        self._advice = _RESUMES if resumes else "an interruption loses it"
 
     def advance(self, amount: float) -> None:
         with self._lock:
@@ -48,8 +57,8 @@ class Progress:
 
     def reach(self, done: float) -> None:
         """The first call marks where this run begins, which after a resume is not zero."""
-        if abandon.is_set():
-            raise KeyboardInterrupt
+        if self._is_abandoned() or abandoned.get()():
+            raise AbandonedError
         self.done, now = done, time.monotonic()
         began, before = self._origin = self._origin or (now, done)
         if self._cold and done > before:
@@ -60,20 +69,19 @@ class Progress:
         if now - began < _SETTLING or not before < done < self.total:
             return
         left = (now - began) * (self.total - done) / (done - before)
-        advice = "interrupt it at any time, and the same command carries on"
-        self._warned = self._warned or warn_if_long(self.label, left, advice)
+        self._warned = self._warned or warn_if_long(self.label, left, self._advice)
         self._show(self, left)
 
 
 @contextmanager
-def track(label: str, total: float) -> Iterator[Progress]:
+def track(label: str, total: float, *, resumes: bool = True) -> Iterator[Progress]:
+    """`resumes` says whether an interruption keeps the work done so far."""
+    begin = partial(Progress, label, total, resumes)
     if log.level > logging.INFO:
-        yield Progress(label, total, lambda progress, left: None)
+        yield begin(lambda progress, left: None)
     elif sys.stderr.isatty():
         with _bar(label, total) as update:
-            yield Progress(
-                label,
-                total,
+            yield begin(
                 lambda p, left: update(completed=p.done, left=f"{duration(left)} left"),
             )
     else:
@@ -89,7 +97,7 @@ def track(label: str, total: float) -> Iterator[Progress]:
                     flush=True,
                 )
 
-        yield Progress(label, total, print_line)
+        yield begin(print_line)
 
 
 @cache

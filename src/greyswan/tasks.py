@@ -1,33 +1,46 @@
-"""Running single-core tasks side by side."""
+"""Running single-core tasks side by side in this process."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from typing import TypeVar
 
 from greyswan import progress
-from greyswan.emulators.hardware import choose_device, sharing_threads
 from greyswan.records.streaming import cores
 
 Result = TypeVar("Result")
 
 
-def side_by_side(tasks: Sequence[Callable[[], Result]], *, device: str = "cpu") -> list[Result]:
-    """Share the cores among tasks, and stop them all at the first failure or interruption.
+@contextmanager
+def threads(count: int) -> Iterator[Executor]:
+    """A pool whose tasks all stop, at their next report of progress, once the block is left."""
+    left, outer = threading.Event(), progress.abandoned.get()
+    pool = ThreadPoolExecutor(
+        count, initializer=progress.abandoned.set, initargs=(lambda: left.is_set() or outer(),)
+    )
+    try:
+        yield pool
+    finally:
+        left.set()
+        pool.shutdown(cancel_futures=True)
 
-    Two compact trainings on a core each finish 1.5 times sooner than in turn on both. Tasks
-    on a GPU take turns.
+
+def run_all(pool: Executor, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    """Their results in order, or the first failure as soon as it happens."""
+    futures = [pool.submit(task) for task in tasks]
+    for finished in as_completed(futures):
+        finished.result()
+    return [future.result() for future in futures]
+
+
+def side_by_side(tasks: Sequence[Callable[[], Result]], *, device: str = "cpu") -> list[Result]:
+    """Share the cores among tasks. On a GPU they take turns.
+
+    Two compact trainings on a core each finish 1.5 times sooner than in turn on both.
     """
+    from greyswan.emulators.hardware import choose_device, sharing_threads
+
     workers = max(1, min(cores(), len(tasks))) if choose_device(device).type == "cpu" else 1
-    with sharing_threads(workers):
-        pool = ThreadPoolExecutor(workers)
-        try:
-            futures = [pool.submit(task) for task in tasks]
-            for finished in as_completed(futures):
-                finished.result()
-            return [future.result() for future in futures]
-        except BaseException:
-            progress.abandon.set()
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
-            progress.abandon.clear()
+    with sharing_threads(workers), threads(workers) as pool:
+        return run_all(pool, tasks)

@@ -1,8 +1,5 @@
 """`rare`: examples of an event, with its probability."""
 
-import math
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,23 +8,19 @@ import xarray as xr
 from pydantic import Field
 
 from greyswan.commands.arguments import Count, Location, Members, Whole, checked
+from greyswan.commands.rare_methods import Search
 from greyswan.commands.rare_sources import System, system_of
 from greyswan.errors import GreyswanError
 from greyswan.fields.observables import Wanted
 from greyswan.flow.diagnostics import complete
 from greyswan.progress import track
-from greyswan.rare_events import guiding, splitting
 from greyswan.rare_events.estimates import EXAMPLES, Estimate, Examples
 from greyswan.records import rare_files, reading
-from greyswan.records.populations import Event, Population
+from greyswan.records.populations import Event
 from greyswan.records.store import observables_for
 from greyswan.stats.comparison import Numbers
-from greyswan.tasks import side_by_side
 
 LEAST_WORTH = 3
-_POINTS = 12  # On the curve.
-_PILOT = 8192  # Snapshots of ordinary runs, for each repeat.
-_SIZES = {"guided": (512, 0), "splitting": (256, 500), "direct": (8, 8000)}
 
 
 @checked
@@ -55,10 +48,12 @@ def rare(
         variable: The event is that its maximum, or its minimum, passes the level.
         observable: In its place, such as "u:point=1,2:window=5", or a function.
         tail: `max` by default, unless the observable is a minimum.
-        method: By default `guided` for our static models, `splitting` for models that step in
-            time unless they are of a flow, and otherwise `direct`.
-        members: In each repeat: 512 at each level if guided, 256 if splitting, 8 if direct.
-        snapshots: For each member: 500 if splitting, 8,000 if direct.
+        method: By default `splitting` for whatever steps in time, `guided` for our static models,
+            and `direct` for your own.
+        members: In each repeat: 512 at each level if guided or splitting a flow, 256 if splitting
+            any other model, and 8 if direct.
+        snapshots: Of each repeat's ordinary run if splitting a flow, 150,000. Otherwise for each
+            member: 500 if splitting, 8,000 if direct.
         repeats: Independent runs, from whose scatter the interval comes.
         initial: For your own model, as in `sample`.
         out: Write the examples and the numbers to this NetCDF file, for `evaluate --rare`.
@@ -72,26 +67,13 @@ def rare(
     event = _event(system, variable, observable, tail)
     if method not in (None, "direct", system.method):
         raise GreyswanError(f"{method} does not suit this model; use --method {system.method}")
-    chosen = method or system.method
-    members, snapshots = members or _SIZES[chosen][0], snapshots or _SIZES[chosen][1]
-    if chosen == "splitting" and members < splitting.FEWEST:
-        raise GreyswanError(
-            f"splitting needs {splitting.FEWEST} members to fill its bins; give more"
-        )
-    snapshots = math.ceil(math.ceil(snapshots / system.declared.cycle) * system.declared.cycle)
-    examples, goal = (
-        [Examples(np.random.default_rng([seed, r])) for r in range(repeats)],
-        event.side * level,
-    )
-    with track(f"rare, {chosen}", 1) as progress:
-        if chosen == "guided":
-            options = {"members": members, "repeats": repeats, "seed": seed}
-            found = guiding.guide(
-                system.sampler(event), goal, examples[0], report=progress.reach, **options
-            )
-        else:
-            run = partial(_stepped, system, event, goal, examples, members, snapshots, seed)
-            found = run(progress.advance, splits=chosen == "splitting")
+    chosen, goal = method or system.method, event.side * level
+    examples = [Examples(np.random.default_rng([seed, repeat])) for repeat in range(repeats)]
+    sizes = {"members": members, "snapshots": snapshots}
+    with track(f"rare, {chosen}", 1, resumes=False) as progress:
+        progress.reach(0)
+        search = Search(system, event, goal, examples, progress.advance)
+        found = search.by(chosen)(**{name: size for name, size in sizes.items() if size})
     if not found.worth[-1] >= LEAST_WORTH:
         raise GreyswanError(_too_few(found, event.side, chosen))
     known = found.worth >= LEAST_WORTH
@@ -136,57 +118,6 @@ def _tail_name(event: Event) -> str:
     one, side = event.observable, ("min", "max")[event.side > 0]
     is_usual = one.name == f"{one.variable}_{side}"
     return one.name if is_usual else f"{one.name}_{('low', 'high')[event.side > 0]}"
-
-
-def _stepped(
-    system: System,
-    event: Event,
-    level: float,
-    examples: list[Examples],
-    members: int,
-    length: int,
-    seed: int,
-    advance: Callable[[float], None],
-    *,
-    splits: bool,
-) -> Estimate:
-    """Run the repeats, by splitting or directly, each after ordinary runs that show the climate."""
-    seeds = np.random.default_rng(seed).integers(2**62, size=len(examples)).tolist()
-    populations = [Population(system.source(own), event) for own in seeds]
-    chains = min(members, populations[0].source.group) if splits else members
-    pilot = _PILOT // chains if splits else min(length, 200)
-    total = len(seeds) * (
-        chains * (system.spin_up + pilot) + members * length * (1 + splitting.SETTLING * splits)
-    )
-
-    def each(work: Callable[..., Any], *arguments: Any) -> list[Any]:
-        tasks = [partial(work, *own) for own in zip(*arguments, strict=True)]
-        is_ours = system.is_solver or system.model
-        return side_by_side(tasks, device=system.device) if is_ours else [task() for task in tasks]
-
-    def report(snapshots: float) -> None:
-        advance(snapshots / total)
-
-    started = each(
-        lambda one: one.gather(chains, members, system.spin_up, pilot, report), populations
-    )
-    states, *ordinary = zip(*started, strict=True)
-    values, features = map(np.concatenate, ordinary)
-    if np.isnan(values).any():
-        raise GreyswanError("the model loses members in ordinary runs; train it for longer")
-    levels = np.unique(np.linspace(min(float(np.median(values)), level), level, _POINTS))
-    if splits:
-        forecast = splitting.Forecast.fit(values, features, level)
-        run = partial(splitting.split, forecast=forecast)
-    else:
-        run = partial(splitting.count, block=populations[0].source.block)
-    found = each(
-        lambda *own: run(*own, levels=levels, length=length, report=report),
-        populations,
-        states,
-        examples,
-    )
-    return Estimate.of_repeats(levels, np.array(found), round(total))
 
 
 def _too_few(found: Estimate, side: int, method: str) -> str:

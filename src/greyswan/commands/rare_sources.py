@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,15 @@ from greyswan.emulators.saved import DESCRIPTION, SHIPPED, Model
 from greyswan.errors import GreyswanError
 from greyswan.flow.diagnostics import Fields
 from greyswan.flow.presets import Flow
-from greyswan.rare_events.guiding import Sampler
+from greyswan.rare_events.branching import Runs
+from greyswan.rare_events.guiding import Guided
 from greyswan.records import reading
 from greyswan.records.declaration import Declaration
+from greyswan.records.driven import KickedSolver, SeededEmulator
 from greyswan.records.emulator_source import BURN_IN, EmulatorSource
 from greyswan.records.populations import Event
 from greyswan.records.solver_source import SolverSource
-from greyswan.records.streaming import Source
+from greyswan.tasks import side_by_side
 
 _MOST_NOISE = 1 << 18  # Values in one sample's noise, all of which guiding must hold.
 
@@ -38,7 +40,7 @@ class System:
     """
 
     declared: Declaration
-    source: Callable[[int], Source]
+    source: Callable[[int], Any]
     spin_up: int
     is_solver: bool = False
     model: Model | None = None
@@ -46,12 +48,23 @@ class System:
 
     @property
     def method(self) -> str:
-        """The best that suits it. A flow's clones part too slowly for splitting to pay."""
-        if self.declared.sequential:
-            return "direct" if self.declared.is_flow else "splitting"
-        return "guided" if self.model else "direct"
+        """The best that suits it."""
+        return "splitting" if self.declared.sequential else "guided" if self.model else "direct"
 
-    def sampler(self, event: Event) -> Sampler:
+    @property
+    def runs(self) -> Runs | None:
+        """If it is one of our own flows that step in time, its members."""
+        if self.is_solver:
+            return KickedSolver(self.source, self.spin_up)
+        is_stepped_flow = self.model and self.declared.sequential and self.declared.is_flow
+        return SeededEmulator(self.source, self.spin_up) if is_stepped_flow else None
+
+    def each(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+        """Run tasks, in turn if the model is a user's, which may not be safe in threads."""
+        is_ours = self.is_solver or self.model
+        return side_by_side(tasks, device=self.device) if is_ours else [task() for task in tasks]
+
+    def guided(self, event: Event, chains: int) -> Guided:
         model = self.model
         assert model is not None
 
@@ -64,7 +77,7 @@ class System:
 
         trial = _Held(np.zeros((1, _MOST_NOISE), np.float32), model)
         draw(trial.values, trial)
-        return Sampler(draw, trial.used)
+        return Guided(draw, trial.used, chains)
 
 
 class _Held(Noise):

@@ -168,7 +168,7 @@ def _parse(text: str, domain: Domain, stored: Sequence[str]) -> Observable:
     return observable
 
 
-def running_mean(series: np.ndarray, window: int, follows: np.ndarray) -> np.ndarray:
+def running_mean(series: np.ndarray, window: int, follows: np.ndarray | None = None) -> np.ndarray:
     """Of (member, time). It is NaN where the window holds a gap, or begins before the series."""
     if window == 1:
         return series
@@ -179,6 +179,7 @@ def running_mean(series: np.ndarray, window: int, follows: np.ndarray) -> np.nda
         return sums
 
     known = np.isfinite(series)
+    follows = np.ones(series.shape[-1], bool) if follows is None else follows
     unbroken = totals(follows) - np.roll(follows, window - 1) >= window - 1
     whole = unbroken & (totals(known) == window)
     return np.where(whole, totals(np.where(known, series, 0)) / window, np.nan).astype(series.dtype)

@@ -1,6 +1,6 @@
 """An emulator as a source of snapshots."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -76,21 +76,30 @@ class EmulatorSource:
         times = self.first_time + (first + np.arange(count)) * self.declared.spacing
         phases = self.declared.clock.phases(times)
         if self.is_dynamic:
-            present, frames = torch.tensor(state["state"], device=emulator.device), []
-            for now in phases:
-                noise = Noise(generators, emulator.device, np.tile(now, (len(members), 1)))
-                present = emulator.draw(present, noise)
-                frames.append(emulator.decode(present))
-            state["state"], fields = present.cpu().numpy(), torch.stack(frames, dim=1)
-        else:
-            parts = np.split(phases, range(4 * self.batch, count, 4 * self.batch))
-            batches = [Noise(generators * len(part), emulator.device, part) for part in parts]
-            fields = torch.cat([emulator.decode(emulator.draw(None, noise)) for noise in batches])[
-                None
-            ]
+            return self.roll(state, [generators] * count, phases)
+        parts = np.split(phases, range(4 * self.batch, count, 4 * self.batch))
+        batches = [Noise(generators * len(part), emulator.device, part) for part in parts]
+        drawn = [emulator.decode(emulator.draw(None, noise)) for noise in batches]
+        return self._named(torch.cat(drawn)[None])
+
+    @torch.no_grad()
+    def roll(
+        self, state: Arrays, generators: Sequence[list[np.random.Generator]], phases: np.ndarray
+    ) -> Fields:
+        """Step on, given each snapshot's generators, one for each member, and its phases."""
+        emulator = self.emulator
+        present, frames = torch.tensor(state["state"], device=emulator.device), []
+        for own, now in zip(generators, phases, strict=True):
+            noise = Noise(own, emulator.device, np.tile(now, (len(own), 1)))
+            present = emulator.draw(present, noise)
+            frames.append(emulator.decode(present))
+        state["state"] = present.cpu().numpy()
+        return self._named(torch.stack(frames, dim=1))
+
+    def _named(self, fields: torch.Tensor) -> Fields:
         return {
             name: fields[:, :, index].contiguous().cpu().numpy()
-            for index, name in enumerate(emulator.given)
+            for index, name in enumerate(self.emulator.given)
         }
 
     def _first_snapshot(self, member: int) -> np.ndarray:

@@ -1,11 +1,11 @@
 """Sources of snapshots, in the forms that the methods for rare events take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from greyswan.fields.observables import Observable
+from greyswan.fields.observables import Observable, running_mean
 from greyswan.flow.diagnostics import Fields, complete, variances
 from greyswan.records.declaration import Declaration
 from greyswan.records.streaming import Source, groups_of
@@ -25,10 +25,19 @@ class Event:
     observable: Observable
     side: int
 
-    def measure(self, given: Fields) -> tuple[np.ndarray, Fields]:
-        """Its value in each snapshot, before any running mean, and all the fields."""
-        fields = complete(given)[0] if self.declared.is_flow else given
-        return self.side * self.observable.measure(self.declared.domain, fields), fields
+    def measure(
+        self, given: Fields, largest: Mapping[str, float] = {}
+    ) -> tuple[np.ndarray, Fields]:
+        """Its value in each snapshot, before any running mean, and all the fields.
+
+        The value is NaN once a member is lost, or is far beyond its source's `largest`.
+        """
+        with np.errstate(all="ignore"):  # A member that is being lost may overflow.
+            fields = complete(given)[0] if self.declared.is_flow else given
+            values = self.side * self.observable.measure(self.declared.domain, fields)
+            for name, size in variances(fields).items() if largest else ():
+                values = np.where(size < _WILD * largest[name], values, np.nan)
+        return np.where(np.isfinite(values), values, np.nan), fields
 
 
 @dataclass(frozen=True)
@@ -70,32 +79,21 @@ class Population:
             made.append(self.source.advance(states[-1], group, first, count))
         state.update({name: np.concatenate([own[name] for own in states]) for name in state})
         given = {name: np.concatenate([own[name] for own in made]) for name in made[0]}
-        with np.errstate(all="ignore"):  # A member that is being lost may overflow.
-            values, fields = self.event.measure(
-                {n: f.reshape(-1, *f.shape[2:]) for n, f in given.items()}
-            )
-            features = (
-                np.zeros((len(values), 0)) if self.event.declared.is_flow else _features(fields)
-            )
-            for name, size in variances(fields).items() if self.source.largest else ():
-                values = np.where(size < _WILD * self.source.largest[name], values, np.nan)
-        series = np.concatenate(
-            [history, np.where(np.isfinite(values), values, np.nan).reshape(-1, count)], axis=1
-        )
-        state[_HISTORY], window = series[:, -history.shape[1] :], self.event.observable.window
-        recent = np.lib.stride_tricks.sliding_window_view(series[:, 1:], history.shape[1], axis=1)
-        means = recent[..., -window:].mean(-1)
-        parts = [
-            recent[..., -_REMEMBERED:],
-            means[..., None],
-            features.reshape(*means.shape, features.shape[1]),
-        ]
+        flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in given.items()}
+        values, fields = self.event.measure(flat, self.source.largest)
+        series = np.concatenate([history, values.reshape(-1, count)], axis=1)
+        state[_HISTORY] = series[:, -history.shape[1] :]
+        means = running_mean(series, self.event.observable.window)[:, -count:]
+        recent = np.lib.stride_tricks.sliding_window_view(series, _REMEMBERED, axis=1)[:, -count:]
+        with np.errstate(all="ignore"):
+            features = _features({} if self.event.declared.is_flow else fields, len(values))
+        parts = [recent, means[..., None], features.reshape(*means.shape, features.shape[1])]
         return means, np.concatenate(parts, axis=-1), given
 
 
-def _features(fields: Fields) -> np.ndarray:
+def _features(fields: Fields, count: int) -> np.ndarray:
     """Each variable's extremes, and its sums over up to 6 x 6 parts of the grid."""
-    found = []
+    found = [np.zeros((count, 0))]
     for values in fields.values():
         found += [extreme.reduce(values, axis=(1, 2)) for extreme in (np.fmax, np.fmin)]
         sums = np.nan_to_num(values)

@@ -1,0 +1,138 @@
+"""Splitting on `jets` beside brute force, and what its kick does to the climate.
+
+python benchmarks/rare_flow.py WORK [SEED]
+
+It takes about an hour of one core, and keeps what is finished in WORK.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import greyswan
+from greyswan.commands.rare_sources import system_of
+from greyswan.flow.diagnostics import complete, variances
+from greyswan.rare_events.branching import NOISE
+
+EVENTS = ("v", "max", 9.15), ("vorticity", "max", 44.5), ("u", "min", -7.95)
+REFERENCE = Path(__file__).parents[1] / "tests" / "data" / "jets_levels.csv"
+SIGNS = {"max": 1, "min": -1}
+BLOCK = 2000  # Snapshots, far longer than a cluster of events.
+
+
+def kept(path, make):
+    if not path.exists():
+        path.write_text(json.dumps(make()))
+    return json.loads(path.read_text())
+
+
+def timed(model, **options):
+    began = time.process_time()
+    found = greyswan.rare(model, **options)
+    return {**found, "examples": None, "seconds": time.process_time() - began}
+
+
+def counted(peaks, level):
+    """Brute force's probability, its relative error, and the snapshots that are worth one event."""
+    counts = (peaks > level).reshape(-1, BLOCK).sum(1)
+    cluster = counts.var() / counts.mean()
+    return counts.mean() / BLOCK, (cluster / counts.sum()) ** 0.5, cluster
+
+
+def on_curve(found, level):
+    """The probability at a level and its interval, between the two nearest of the curve."""
+    curve, sign = found["curve"], SIGNS[found["tail"]]
+    return [
+        np.exp(-np.interp(level, sign * np.array(curve["level"]), np.log(curve[key])))
+        for key in ("return_period", "upper", "lower")
+    ]
+
+
+def beside_brute_force(runs, truth):
+    reference = pd.read_csv(REFERENCE).set_index(["variable", "tail", "return_period"])
+    print("| Tail | Level | Splitting | Brute force | Independent solver |\n" + "|---" * 5 + "|")
+    for (variable, tail, _), found in runs.items():
+        for period in (10_000, 100_000):
+            level = reference.level[variable, tail, period]
+            chance, lower, upper = on_curve(found, abs(level))
+            true, error, _ = counted(SIGNS[tail] * truth[f"{variable}_{tail}"].values, abs(level))
+            print(
+                f"| {variable} {tail} | {level:.2f} | {chance:.1e} ({lower:.1e} to {upper:.1e}) | "
+                f"{true:.1e} ± {2 * error:.0%} | {1 / period:.0e} |"
+            )
+
+
+def beside_direct(runs, truth, direct):
+    each = direct["seconds"] / direct["snapshots"]
+    print(f"\nDirect sampling: {1e3 * each:.3f} ms a snapshot")
+    print("| Event | Probability | Relative error | Seconds | Cluster | Direct, s | Ratio |")
+    for (variable, tail, level), found in runs.items():
+        peaks = SIGNS[tail] * truth[f"{variable}_{tail}"].values
+        cluster = counted(peaks, np.quantile(peaks, 1 - 1e-5))[2]
+        worth = found["effective_sample_size"]
+        seconds = each * cluster * worth / found["probability"]
+        print(
+            f"| {variable} {tail} {level} | {found['probability']:.1e} | {worth**-0.5:.0%} | "
+            f"{found['seconds']:.0f} | {cluster:.1f} | {seconds:,.0f} | "
+            f"{seconds / found['seconds']:.0f} |"
+        )
+
+
+def kicked_run(seed, snapshots=100_000, stride=20):
+    runs, generator = system_of("jets", None, "cpu").runs, np.random.default_rng(seed)
+    state, rows = runs.start(generator), []
+    for _ in range(snapshots // stride):
+        given = runs.advance(state, generator.standard_normal((1, stride, NOISE), np.float32))
+        fields = complete({"vorticity": given["vorticity"][0]})[0]
+        rows.append(variances(fields))
+        for name, values in fields.items():
+            rows[-1] |= {f"{name}_max": values.max((1, 2)), f"{name}_min": values.min((1, 2))}
+    return climate_of({name: np.concatenate([row[name] for row in rows]) for name in rows[0]})
+
+
+def climate_of(series):
+    found = {name: float(series[name].mean(dtype=float)) for name in ("energy", "enstrophy")}
+    for name in (name for name in series if name.endswith(("_max", "_min"))):
+        for period in (10, 1000):
+            level = np.quantile(SIGNS[name[-3:]] * series[name], 1 - 1 / period)
+            found[f"{name}, R = {period}"] = float(level)
+    return found
+
+
+def kick_beside_none(work, truth):
+    kicked = pd.DataFrame(
+        kept(work / f"kicked-{seed}.json", lambda seed=seed: kicked_run(seed)) for seed in range(16)
+    )
+    series = {name: truth[name].values for name in truth if truth[name].dims == ("member", "time")}
+    plain = pd.DataFrame(
+        climate_of({name: values.reshape(-1, 100_000)[row] for name, values in series.items()})
+        for row in range(truth.energy.size // 100_000)
+    )
+    error = np.hypot(kicked.sem(), plain.sem())
+    print("\n| Kicked against not | Difference | Standard error |\n|---|---|---|")
+    for name, mean in plain.mean().items():
+        print(f"| {name} | {kicked[name].mean() / mean - 1:+.2%} | {error[name] / mean:.2%} |")
+
+
+def main(work, seed=100):
+    work.mkdir(exist_ok=True)
+    runs = {}
+    for variable, tail, level in EVENTS:
+        options = {"variable": variable, "tail": tail, "level": level, "seed": seed}
+        path = work / f"{variable}-{tail}-{seed}.json"
+        runs[variable, tail, level] = kept(path, lambda options=options: timed("jets", **options))
+    options = {"variable": "v", "level": 7, "method": "direct", "members": 1, "snapshots": 20_000}
+    direct = kept(work / "direct.json", lambda: timed("jets", **options))
+    size = {"members": 16, "snapshots": 400_000, "extremes_only": True}
+    truth = greyswan.simulate(work / "brute.zarr", seed=71, **size)
+    beside_brute_force(runs, truth)
+    beside_direct(runs, truth, direct)
+    kick_beside_none(work, truth)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))

@@ -20,8 +20,8 @@ from return_period_report import baseline, figure, table
 import greyswan
 from greyswan.commands.judging import Subject
 from greyswan.outputs import is_finished, read_toml
-from greyswan.records.streaming import cores
 from greyswan.stats.return_periods import USUAL_PERIOD, Tail, noise_floor, tail_error
+from greyswan.tasks import cores
 
 SCORES = Path(__file__).with_suffix(".json")
 FLOWS = {"paper": {"flow": "paper"}, "jets": {}, "observed": {"observe": 32}}

@@ -66,36 +66,67 @@ def require_finished(path: Path) -> None:
         )
 
 
-def require_space(path: Path, size: int) -> None:
+def require_space(path: Path, size: float, remedy: str = "") -> None:
     """Refuse an output of `size` bytes that cannot fit. What it already holds is kept."""
     written = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
-    needed, free = size - written, shutil.disk_usage(path).free
+    disk = next(place for place in (path, *path.absolute().parents) if place.exists())
+    needed, free = size - written, shutil.disk_usage(disk).free
     if needed > free:
-        raise (GreyswanError if any((path / UNFINISHED).glob("*.npz")) else DeadEndError)(
-            f"{path} needs {needed / 1e9:,.1f} GB and its disk has {free / 1e9:,.1f} GB free; "
-            "ask for fewer snapshots, use --extremes-only, or choose another disk"
+        raise GreyswanError(
+            f"{path} needs {needed / 1e9:,.2f} GB and its disk has {free / 1e9:,.2f} GB free; "
+            f"{remedy}choose another disk"
         )
 
 
+def discard(folder: Path) -> None:
+    """Delete a folder. It vanishes in one step, so no part of it can pass for the whole."""
+    shutil.rmtree(folder.rename(sweep(folder)), ignore_errors=True)
+
+
+def sweep(folder: Path) -> Path:
+    """Delete what an interrupted `discard` left of a folder, and return where that was."""
+    hidden = folder.with_name(f".{folder.name}.discarded")
+    shutil.rmtree(hidden, ignore_errors=True)
+    return hidden
+
+
 def produce(
-    path: Path, settings: Settings, work: Callable[[Path], None], *, overwrite: bool
+    path: Path,
+    settings: Settings,
+    work: Callable[[Path], None],
+    *,
+    overwrite: bool,
+    check: Callable[[Path], None] = lambda folder: None,
 ) -> None:
     """See that `path` holds the finished result of `settings`, calling `work(folder)` if needed.
 
     `work` must carry on from whatever it left in `folder / UNFINISHED`. An output that is being
     overwritten stays as it is until its replacement is whole.
+
+    Args:
+        check: May refuse the work, before anything is written.
     """
+    replacement = path.resolve().with_name(path.resolve().name + ".replacement")
+    if not path.exists() and is_finished(replacement):
+        replacement.rename(path.resolve())
+    sweep(path.resolve())
+    sweep(path / UNFINISHED)
     is_new = not path.exists() or (path.is_dir() and all(map(_is_scratch, path.iterdir())))
-    found = read_toml(path / SETTINGS) if (path / SETTINGS).is_file() else {}
-    if is_new or not must_replace(path, found, settings, overwrite=overwrite):
-        _finish(path, to_toml(settings), work)
-    else:
+    if not is_new and must_replace(path, settings_of(path), settings, overwrite=overwrite):
         if (path / UNFINISHED).is_dir():
             _lock(path).release()
-        replacement = path.resolve().with_name(path.resolve().name + ".replacement")
-        produce(replacement, settings, work, overwrite=True)
-        shutil.rmtree(path.resolve())
+        produce(replacement, settings, work, overwrite=True, check=check)
+        discard(path.resolve())
         replacement.rename(path.resolve())
+    elif is_finished(path):
+        log.info("%s is already finished", path)
+    else:
+        check(path)
+        _finish(path, settings, work)
+
+
+def settings_of(path: Path) -> Settings:
+    return read_toml(path / SETTINGS) if (path / SETTINGS).is_file() else {}
 
 
 def must_replace(path: Path, found: Settings, wanted: Settings, *, overwrite: bool) -> bool:
@@ -144,21 +175,20 @@ def _lock(path: Path) -> filelock.BaseFileLock:
     return lock
 
 
-def _finish(path: Path, settings: str, work: Callable[[Path], None]) -> None:
+def _finish(path: Path, settings: Settings, work: Callable[[Path], None]) -> None:
     scratch = path / UNFINISHED
-    if is_finished(path):
-        log.info("%s is already finished", path)
-        return
     scratch.mkdir(parents=True, exist_ok=True)
     lock = _lock(path)
     try:
-        (scratch / SETTINGS).write_text(settings, encoding="utf-8")
+        if found := settings_of(path):  # Another run may have begun since it was looked at.
+            must_replace(path, found, settings, overwrite=False)
+        (scratch / SETTINGS).write_text(to_toml(settings), encoding="utf-8")
         (scratch / SETTINGS).replace(path / SETTINGS)
         work(path)
     except DeadEndError:
         lock.release()
-        shutil.rmtree(path)
+        discard(path.resolve())
         raise
     finally:
         lock.release()
-    shutil.rmtree(scratch)
+    discard(scratch)

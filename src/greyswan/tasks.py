@@ -1,5 +1,6 @@
 """Running single-core tasks side by side in this process."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
@@ -7,9 +8,12 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from greyswan import progress
-from greyswan.records.streaming import cores
 
 Result = TypeVar("Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
@@ -26,11 +30,16 @@ def threads(count: int) -> Iterator[Executor]:
         pool.shutdown(cancel_futures=True)
 
 
-def run_all(pool: Executor, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+def run_all(
+    pool: Executor,
+    tasks: Sequence[Callable[[], Result]],
+    report: Callable[[int], None] = lambda count: None,
+) -> list[Result]:
     """Their results in order, or the first failure as soon as it happens."""
     futures = [pool.submit(task) for task in tasks]
     for finished in as_completed(futures):
         finished.result()
+        report(1)
     return [future.result() for future in futures]
 
 

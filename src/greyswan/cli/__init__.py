@@ -10,6 +10,7 @@ from greyswan.progress import log
 __all__ = ["main"]
 
 _INTERRUPTED = 130
+_WITHOUT_CHECKPOINTS = "animate", "evaluate", "levels", "rare"
 
 
 def main() -> None:
@@ -32,7 +33,8 @@ def main() -> None:
         _fail(f"{error.format_message().rstrip('.')}; see --help")
         status = 2
     if status == _INTERRUPTED:
-        _fail("interrupted; the same command carries on from here")
+        resumes = sys.argv[1] not in _WITHOUT_CHECKPOINTS
+        _fail("interrupted" + "; the same command carries on from here" * resumes)
     sys.exit(status)
 
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 import greyswan
 from greyswan.cli.options import (
     BestOf,
+    Cluster,
     Data,
     Device,
     Epochs,
@@ -103,6 +104,7 @@ def simulate(
     threads: Annotated[
         int | None, Option(help="Members to run at once; one per core by default.")
     ] = None,
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Simulate two-dimensional turbulence into a record."""
@@ -208,6 +210,7 @@ def sample(
         int | None, Option(help="Network calls per sample; by default the model's own.")
     ] = None,
     device: Device = None,
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Sample a trained emulator into a record."""
@@ -317,7 +320,10 @@ def rare(
     members: Annotated[
         int | None, Option(help="In each repeat; by default the method's own.")
     ] = None,
-    snapshots: Annotated[int | None, Option(help="For each member, unless guided.")] = None,
+    snapshots: Annotated[
+        int | None,
+        Option(help="For each member; or for each repeat's ordinary run, if a flow is split."),
+    ] = None,
     repeats: Annotated[int | None, Option(help="Independent runs; 8 by default.")] = None,
     initial: Annotated[Path | None, Option(hidden=True)] = None,
     out: Annotated[
@@ -359,6 +365,7 @@ def collapse(
     width: Width = None,
     learning_rate: LearningRate = None,
     device: Device = None,
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -392,13 +399,14 @@ def study(
     dry_run: Annotated[
         bool, Option("--dry-run", help="List the tasks with time and disk estimates.")
     ] = False,
+    cluster: Cluster = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Redo tasks whose settings have changed.")
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Run datasets × emulators × seeds, and draw the paper's figures."""
-    numbers = greyswan.study(name, out, dry_run=dry_run, overwrite=overwrite)
+    numbers = greyswan.study(name, out, dry_run=dry_run, cluster=cluster, overwrite=overwrite)
     print(
         json.dumps(numbers)
         if as_json

@@ -43,3 +43,9 @@ Period = Annotated[
 Tail = Annotated[str | None, Option(help="max (the default) or min.")]
 Report = Annotated[Path | None, Option(help="Write a self-contained HTML page here.")]
 Json = Annotated[bool, Option("--json", help="Print the numbers as one JSON object.")]
+Cluster = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS|FILE.toml", help="Run on a Dask scheduler, or as a [cluster] table says."
+    ),
+]

@@ -44,6 +44,7 @@ def sample(
     sampler: Literal["few-step", "multistep", "ancestral"] | None = None,
     steps: Annotated[int, Field(ge=1, le=1000)] | None = None,
     device: str = "auto",
+    cluster: Any = None,
     overwrite: bool = False,
 ) -> xr.Dataset:
     """Sample a trained emulator into `out`, a Zarr store or a .nc file, and open it.
@@ -61,6 +62,8 @@ def sample(
         observable: Further series to keep, such as "u:point=1,2".
         sampler: By default the model's own choice.
         steps: Network calls per sample; by default the model's own choice.
+        cluster: Where to run instead: a Dask scheduler's address or client, or a [cluster] table or
+            a TOML file that has one.
         overwrite: Replace an output that was made with other settings.
     """
 
@@ -83,14 +86,14 @@ def sample(
             attributes=attributes,
         )
 
-    write = partial(write_record, Path(out), overwrite=overwrite)
+    write = partial(write_record, Path(out), cluster=cluster, overwrite=overwrite)
     if not isinstance(model, str | os.PathLike):
         own = own_model(model, initial, seed)
         plan = plan_for(own.declared, own, {"source": type(model).__name__}, own.given)
         settings: Settings = {"greyswan": "sample", "own_model": own.identity, "seed": seed}
-        record = write(own, plan, settings, threads=1)
+        record = write(own if cluster is None else lambda: own, plan, settings, threads=1)
     else:
-        loaded = load_model(model, device)
+        loaded = load_model(model, device if cluster is None else "cpu")
         emulator, declared = loaded.emulator, loaded.declaration
         if emulator.kind == "static" and initial is not None:
             raise GreyswanError(f"{model} is static, so its samples have no past; drop --initial")
@@ -101,16 +104,19 @@ def sample(
         sampler_used, steps = emulator.use_sampler(sampler, steps)
         settings = {"greyswan": "sample", "model": loaded.fingerprint, "seed": seed}
         settings |= {"sampler": sampler_used, "steps": steps}
-        source = EmulatorSource(loaded, seed=seed, steps=steps, initial=first, start=start)
+        options: Any = {"seed": seed, "steps": steps, "initial": first, "start": start}
+        source = EmulatorSource(loaded, **options)
+        make = partial(_source, _folder(model).absolute(), device, sampler_used, options)
         relative = os.path.relpath(Path(model).resolve(), Path(out).resolve().parent)
         where = {"model_name": str(model)} if _is_shipped(model) else {"model_path": relative}
         where["source"] = f"{loaded.name} {emulator.kind} emulator"
         plan = plan_for(declared, source, where, emulator.given)
-        if loaded.name == "paper" and not is_finished(Path(out)):
+        if loaded.name == "paper" and cluster is None and not is_finished(Path(out)):
             seconds = seconds_per_snapshot(emulator) * members * (plan.spin_up + snapshots)
             warn_if_long("Sampling", seconds, "a GPU or --sampler few-step is far faster")
         with source.sharing_cores(members) as workers:
-            record = write(source, plan, settings, initial=first, threads=workers)
+            given = source if cluster is None else make
+            record = write(given, plan, settings, initial=first, threads=workers)
     lost = record["lost_at"].values[record["lost_at"].values >= 0]
     if len(lost):
         message = (
@@ -122,8 +128,17 @@ def sample(
 
 
 def load_model(model: Location, device: str) -> Model:
-    path = shipped(str(model)) if _is_shipped(model) else Path(model)
-    return Model.load(path, choose_device(device))
+    return Model.load(_folder(model), choose_device(device))
+
+
+def _folder(model: Location) -> Path:
+    return shipped(str(model)) if _is_shipped(model) else Path(model)
+
+
+def _source(folder: Path, device: str, sampler: str, options: dict[str, Any]) -> EmulatorSource:
+    model = load_model(folder, device)
+    model.emulator.use_sampler(sampler, options["steps"])
+    return EmulatorSource(model, **options)
 
 
 def _is_shipped(model: Location) -> bool:

@@ -1,6 +1,7 @@
 """`simulate`: run the solver into a record."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ from greyswan.commands.arguments import Count, Location, Members, Positive, Whol
 from greyswan.errors import GreyswanError
 from greyswan.fields.observables import Wanted
 from greyswan.flow.diagnostics import FIELDS
+from greyswan.flow.grid import Grid
 from greyswan.flow.presets import Flow
 from greyswan.outputs import to_toml
 from greyswan.records.declaration import Declaration
@@ -49,6 +51,7 @@ def simulate(
     device: str = "cpu",
     precision: Literal["float32", "float64"] = "float32",
     threads: Members | None = None,
+    cluster: Any = None,
     overwrite: bool = False,
 ) -> xr.Dataset:
     """Simulate two-dimensional turbulence into `out`, a Zarr store or a .nc file, and open it.
@@ -70,6 +73,8 @@ def simulate(
         step: The longest time step. By default `jets` follows each member's speed.
         backend: By default the numba kernel for float32 on the CPU, and PyTorch otherwise.
         threads: Members to run at once; by default one per core. It never changes the result.
+        cluster: Where to run instead: a Dask scheduler's address or client, or a [cluster] table or
+            a TOML file that has one.
         overwrite: Replace an output that was made with other settings.
     """
     field = None if initial is None else _read_initial(initial, grid)
@@ -105,8 +110,10 @@ def simulate(
         "device": device,
         "precision": precision,
     }
-    source = SolverSource(chosen, initial=field, **run)
-    declared = Declaration(grid=source.observed, spacing=spacing, symmetries=chosen.symmetries)
+    make = partial(SolverSource, chosen, initial=field, **run)
+    declared = Declaration(
+        grid=Grid(run["observe"], run["observe"]), spacing=spacing, symmetries=chosen.symmetries
+    )
     plan = Plan(
         declaration=declared,
         observables=observables_for(observable, declared),
@@ -118,7 +125,14 @@ def simulate(
     )
     settings = {"greyswan": "simulate", "flow": asdict(chosen), "run": run}
     return write_record(
-        Path(out), source, plan, settings, initial=field, threads=threads, overwrite=overwrite
+        Path(out),
+        make() if cluster is None else make,
+        plan,
+        settings,
+        initial=field,
+        threads=threads,
+        cluster=cluster,
+        overwrite=overwrite,
     )
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,15 +27,17 @@ from greyswan.emulators.emulator import Emulator
 from greyswan.emulators.examples import Examples, held_out_from
 from greyswan.emulators.hardware import choose_device
 from greyswan.emulators.saved import DESCRIPTION, Model, build
+from greyswan.emulators.team import Team
 from greyswan.emulators.timing import seconds_per_step
 from greyswan.emulators.training import Budget, fit
 from greyswan.errors import GreyswanError
-from greyswan.outputs import UNFINISHED, produce, read_toml
+from greyswan.outputs import UNFINISHED, produce, read_toml, require_space
 from greyswan.progress import log, track, warn_if_long
 from greyswan.records import own_source, reading
 from greyswan.stats.dependence import trend
 
 _WORTH_TIMING = 20  # Steps.
+_COPIES = 8  # Of the weights: two checkpoints, with the best so far and two moments.
 
 
 @checked
@@ -76,7 +79,10 @@ def train(
             "--minutes, --epochs and --steps are ways to set one budget; give one of them"
         )
     kind = kind_of(model, kind)
-    record, hardware = reading.open_record(data), choose_device(device)
+    team = Team.of_torchrun()
+    if team.size > 1 and model != "paper":
+        raise GreyswanError("only the paper's model trains under torchrun; add --model paper")
+    record, hardware = reading.open_record(data), team.own(choose_device(device))
     declared = emulated_declaration(record)
     if kind == "dynamic" and not declared.sequential:
         raise GreyswanError(
@@ -103,20 +109,19 @@ def train(
         "best_of": best_of,
     }
 
-    def candidate(folder: Path, seed: int) -> None:
+    def learn(folder: Path, seed: int, report: Callable[[float], None]) -> tuple[Emulator, Any]:
         emulator = build(model, kind, declared, seed=seed, width=width).to(hardware)
         checkpoint = folder / UNFINISHED / "checkpoint.safetensors"
+        options: Any = {"seed": seed, "learning_rate": learning_rate, "team": team}
+        return emulator, fit(
+            emulator, examples, budget, checkpoint=checkpoint, report=report, **options
+        )
+
+    def candidate(folder: Path, seed: int) -> None:
         label = f"train {Path(out).name}" + (f", seed {seed}" if best_of > 1 else "")
         with track(label, 1) as progress:
-            history = fit(
-                emulator,
-                examples,
-                budget,
-                seed=seed,
-                checkpoint=checkpoint,
-                report=progress.reach,
-                learning_rate=learning_rate,
-            )
+            team.leaders((folder, seed))
+            emulator, history = learn(folder, seed, progress.reach)
         sizes = {"snapshots": len(examples.snapshots), "held_out_from": learned}
         training = {"data": settings["data"], **sizes, "seed": seed, **history}
         Model(
@@ -131,6 +136,7 @@ def train(
     def work(folder: Path) -> None:
         if model == "paper" and (budget.steps or math.inf) > _WORTH_TIMING:
             seconds = budget.steps * seconds_per_step(emulator) if budget.steps else budget.seconds
+            seconds /= team.size if budget.steps else 1
             warn_if_long(
                 "Training", best_of * seconds, "the paper's model needs a GPU for its full training"
             )
@@ -146,7 +152,15 @@ def train(
         training = {**best.training, "validation_error_of_each_seed": errors}
         replace(best, training=training).save(folder)
 
-    produce(Path(out), settings, work, overwrite=overwrite)
+    weights = sum(tensor.nbytes for tensor in emulator.state_dict().values())
+    check = partial(require_space, size=(_COPIES + best_of) * weights)
+    with team.joined(hardware):
+        if team.leads:
+            produce(Path(out), settings, work, overwrite=overwrite, check=check)
+            team.leaders(None)
+        else:
+            while order := team.leaders(None):
+                learn(order[0], order[1], lambda done: None)
     if model == "hybrid":
         found = read_toml(Path(out) / DESCRIPTION)["findings"]
         log.info("%s", found["equation"])

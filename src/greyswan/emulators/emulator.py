@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,7 @@ class Noise:
 
     Args:
         phases: The time of year and of day that each row is drawn for, (row, 2).
+        by_row: Whether that must hold on a GPU too, which otherwise draws them all by itself.
     """
 
     def __init__(
@@ -56,24 +58,35 @@ class Noise:
         generators: Sequence[np.random.Generator],
         device: torch.device,
         phases: np.ndarray | None = None,
+        *,
+        by_row: bool = False,
     ) -> None:
         self.generators, self.device, self._phases = generators, device, phases
+        self._by_row = by_row or device.type == "cpu"
 
     def phases(self) -> Tensor:
         phases = np.zeros((len(self.generators), 2)) if self._phases is None else self._phases
-        return torch.tensor(phases, dtype=torch.float32, device=self.device)
+        return torch.tensor(phases, dtype=torch.float32).to(self.device, non_blocking=True)
 
     def normal(self, *shape: int) -> Tensor:
-        values = np.empty((len(self.generators), *shape), np.float32)
-        is_shared = self.generators[0] is self.generators[-1]
+        shape = (len(self.generators), *shape)
+        if not self._by_row:
+            return torch.randn(shape, generator=self._on_device, device=self.device)
+        values, is_shared = np.empty(shape, np.float32), self.generators[0] is self.generators[-1]
         for row, generator in zip([values] if is_shared else values, self.generators, strict=False):
             generator.standard_normal(dtype=np.float32, out=row)
         return torch.from_numpy(values).to(self.device)
 
     def coins(self) -> Tensor:
+        if not self._by_row:
+            return self.normal() > 0
         return torch.tensor(
             [generator.random() < 0.5 for generator in self.generators], device=self.device
         )
+
+    @cached_property
+    def _on_device(self) -> torch.Generator:
+        return torch.Generator(self.device).manual_seed(int(self.generators[0].integers(2**63)))
 
 
 class Emulator(nn.Module):

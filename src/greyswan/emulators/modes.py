@@ -49,6 +49,7 @@ class Modes(nn.Module):
         velocity: Multipliers that turn vorticity into u and v.
         colours: The same for vorticity itself, u and v.
         gradient: Multipliers that take ∂/∂x and ∂/∂y.
+        mirror: Those that reflect, and reflect back, a spectrum whose rows are `flipped`.
     """
 
     kept: Tensor
@@ -57,22 +58,30 @@ class Modes(nn.Module):
     velocity: Tensor
     colours: Tensor
     gradient: Tensor
+    flipped: Tensor
+    mirror: Tensor
 
     def __init__(self, grid: Grid, symmetries: Symmetries) -> None:
         super().__init__()
         self.grid, self.symmetries = grid, symmetries
         self.points = Grid(*(math.ceil(side / _COARSEST) * _COARSEST for side in grid.shape))
+        ones = np.ones(grid.modal_shape)
         tables = {
             "kept": grid.kept,
             "share": grid.multiplicity * grid.kept / (self.points.ny * self.points.nx),
             "k": np.sqrt(np.maximum(grid.k2, 1)),
             "velocity": 1j * grid.velocity_factors,
             "colours": np.stack([grid.kept, *1j * grid.velocity_factors]),
+            "mirror": np.stack(
+                [symmetries.reflect(grid, ones, back=back) for back in (False, True)]
+            ),
             "gradient": 1j * np.stack([grid.kx * grid.kept, grid.ky * grid.kept]),
         }
         for name, table in tables.items():
             kind = np.complex64 if np.iscomplexobj(table) else np.float32
             self.register_buffer(name, torch.from_numpy(table.astype(kind)), persistent=False)
+        rows = -np.arange(grid.ny) % grid.ny if symmetries.mirror else np.arange(grid.ny)
+        self.register_buffer("flipped", torch.from_numpy(rows), persistent=False)
 
     def coarsened(self) -> "Modes":
         """Those of a grid with half the side, but at least 32 points if this one has them."""
@@ -116,7 +125,7 @@ class Modes(nn.Module):
 
     def mirrored(self, spectra: Tensor, coins: Tensor, *, back: bool = False) -> Tensor:
         """Mirror by the toss of a coin, so that any handedness in a network averages out."""
-        images = self.symmetries.reflect(self.grid, spectra, back=back)
+        images = spectra.index_select(-2, self.flipped) * self.mirror[int(back)]
         return torch.where(coins[:, None, None], images, spectra)
 
     def mean(self, spectra: Tensor) -> Tensor:

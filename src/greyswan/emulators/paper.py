@@ -9,6 +9,7 @@ from torch import Tensor
 from greyswan.emulators.emulator import Emulator, Noise, Phase
 from greyswan.emulators.examples import Examples
 from greyswan.emulators.hardware import working_precision
+from greyswan.emulators.modes import fixed_once_trained
 from greyswan.emulators.paper_network import PaperNetwork
 from greyswan.emulators.samplers import SAMPLERS, linear_schedule, subsequence
 from greyswan.errors import GreyswanError
@@ -86,7 +87,7 @@ class PaperEmulator(Emulator):
 
     def draw(self, previous: Tensor | None, noise: Noise) -> Tensor:
         sampler, steps = self._sampler
-        places, angles = subsequence(self.schedule, steps)
+        places, angles = self._path(steps)
 
         def slope(y: Tensor, step: int) -> Tensor:
             error = self._predict_noise(y, places[step : step + 1], previous)
@@ -96,6 +97,10 @@ class PaperEmulator(Emulator):
             return (error - angles[step].sin() * y) / angles[step].cos()
 
         return SAMPLERS[sampler](slope, angles, lambda: noise.normal(2, *self.grid.shape))
+
+    @fixed_once_trained
+    def _path(self, steps: int) -> tuple[Tensor, Tensor]:
+        return subsequence(self.schedule, steps)
 
     def _measure(self, training: Examples) -> None:
         fields = self.encode(training.evenly(1, 2500)[:, 0].to(self.device))

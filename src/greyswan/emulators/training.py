@@ -14,6 +14,7 @@ from torch import Tensor
 
 from greyswan.emulators.emulator import Emulator, Phase
 from greyswan.emulators.examples import Examples
+from greyswan.emulators.team import ALONE, Team
 from greyswan.emulators.tensors import load_tensors, save_tensors
 from greyswan.outputs import DeadEndError
 
@@ -55,6 +56,7 @@ def fit(
     checkpoint: Path,
     report: Callable[[float], None],
     learning_rate: float | None = None,
+    team: Team = ALONE,
 ) -> dict[str, dict[str, Any]]:
     """Train, carrying on from `checkpoint` if it exists, and keep what validates best.
 
@@ -64,6 +66,7 @@ def fit(
     Args:
         report: Called after each step with the share of all the training that is done.
         learning_rate: The peak rate of each phase's first optimiser. The others keep in step.
+        team: Each process draws its own share of a batch. Only the first writes checkpoints.
 
     Returns:
         Each phase's steps, seconds and validation losses.
@@ -98,18 +101,22 @@ def fit(
             best = _weights(emulator)
         clock = last_saved = time.monotonic()
         while (spent := budget.spent(phase, state)) < 1:
-            generator = np.random.default_rng([seed, index, state.step])
-            windows = learned.windows(generator.choice(starts, phase.batch), phase.span)
+            generator = np.random.default_rng([seed, index, state.step, team.rank])
+            windows = learned.windows(generator.choice(starts, team.share(phase.batch)), phase.span)
             factor = boost * phase.schedule(spent) * min(1, (state.step + 1) / _WARM_UP)
-            _step(phase.loss(windows.to(emulator.device), generator, spent), optimisers, factor)
+            phase.loss(windows.to(emulator.device), generator, spent).backward()
+            team.average_gradients(emulator)
+            _step(optimisers, factor)
             now = time.monotonic()
-            state.step, state.seconds, clock = state.step + 1, state.seconds + now - clock, now
+            seconds = state.seconds + now - clock
+            state.seconds = seconds if budget.steps else team.leaders(seconds)
+            state.step, clock = state.step + 1, now
             spent = min(1, budget.spent(phase, state))
             if spent == 1 or spent * _VALIDATIONS >= len(state.losses) + 1 - phase.optional:
                 state.losses.append(_validate(emulator, phase, held_out))
                 if state.losses[-1] == min(state.losses):
                     best = _weights(emulator)
-            if now - last_saved > CHECKPOINT_SECONDS:
+            if team.leads and now - last_saved > CHECKPOINT_SECONDS:
                 _save(checkpoint, emulator, best, optimisers, state)
                 last_saved = now
             report(sum(earlier.share for earlier in phases[:index]) + spent * phase.share)
@@ -128,8 +135,7 @@ def _weights(emulator: Emulator) -> dict[str, Tensor]:
     return {name: value.clone() for name, value in emulator.state_dict().items()}
 
 
-def _step(loss: Tensor, optimisers: list[torch.optim.Optimizer], factor: float) -> None:
-    loss.backward()
+def _step(optimisers: list[torch.optim.Optimizer], factor: float) -> None:
     for optimiser in optimisers:
         for group in optimiser.param_groups:
             group["lr"] = optimiser.defaults["lr"] * factor

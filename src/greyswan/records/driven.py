@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from greyswan.emulators.emulator import Noise
 from greyswan.flow.diagnostics import Fields
 from greyswan.flow.kicks import shear, shear_variance
 from greyswan.records.emulator_source import EmulatorSource
@@ -59,4 +60,5 @@ class SeededEmulator(_Driven[EmulatorSource]):
     def advance(self, state: Arrays, noise: np.ndarray) -> Fields:
         seeds = noise.view(np.uint32).swapaxes(0, 1)
         generators = [list(map(np.random.default_rng, row)) for row in seeds]
-        return self.source.roll(state, generators, np.zeros((len(seeds), 2)))
+        device = self.source.emulator.device
+        return self.source.roll(state, [Noise(own, device, by_row=True) for own in generators])

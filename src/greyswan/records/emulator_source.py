@@ -10,8 +10,9 @@ from greyswan.emulators.emulator import Noise
 from greyswan.emulators.hardware import sharing_threads
 from greyswan.emulators.saved import Model
 from greyswan.flow.diagnostics import Fields
-from greyswan.records.streaming import block_for, cores, groups_of
+from greyswan.records.streaming import block_for, groups_of
 from greyswan.stats.summary import Arrays
+from greyswan.tasks import cores
 
 BURN_IN = 200  # Snapshots after which a rollout has forgotten the training state it began from.
 _GPU_BATCH = 256
@@ -76,21 +77,19 @@ class EmulatorSource:
         times = self.first_time + (first + np.arange(count)) * self.declared.spacing
         phases = self.declared.clock.phases(times)
         if self.is_dynamic:
-            return self.roll(state, [generators] * count, phases)
+            rows = (np.tile(now, (len(members), 1)) for now in phases)
+            return self.roll(state, [Noise(generators, emulator.device, own) for own in rows])
         parts = np.split(phases, range(4 * self.batch, count, 4 * self.batch))
         batches = [Noise(generators * len(part), emulator.device, part) for part in parts]
         drawn = [emulator.decode(emulator.draw(None, noise)) for noise in batches]
         return self._named(torch.cat(drawn)[None])
 
     @torch.no_grad()
-    def roll(
-        self, state: Arrays, generators: Sequence[list[np.random.Generator]], phases: np.ndarray
-    ) -> Fields:
-        """Step on, given each snapshot's generators, one for each member, and its phases."""
+    def roll(self, state: Arrays, noises: Sequence[Noise]) -> Fields:
+        """Step on, given each snapshot's noise. Nothing leaves the device until the end."""
         emulator = self.emulator
         present, frames = torch.tensor(state["state"], device=emulator.device), []
-        for own, now in zip(generators, phases, strict=True):
-            noise = Noise(own, emulator.device, np.tile(now, (len(own), 1)))
+        for noise in noises:
             present = emulator.draw(present, noise)
             frames.append(emulator.decode(present))
         state["state"] = present.cpu().numpy()

@@ -19,7 +19,7 @@ def write(path: Path, examples: xr.Dataset, numbers: Mapping[str, Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         marked = examples.assign_attrs({_ATTRIBUTE: json.dumps(numbers), "format_version": 1})
-        marked.to_netcdf(draft, engine="h5netcdf")
+        draft.write_bytes(marked.to_netcdf(engine="h5netcdf"))
 
 
 def read(given: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Any]:

@@ -183,12 +183,10 @@ class Store:
         blank = plan.summariser.blank()
         for name, (dims, about) in plan.summariser.layout.items():
             add(name, ("member", *dims), blank[name].dtype, about, chunks=(group,))
-        self._root.attrs.update(
-            Conventions="CF-1.11",
-            format_version=FORMAT_VERSION,
-            complete=0,
-            **plan.declaration.to_attributes(),
-            **plan.attributes,
+        attributes = {"Conventions": "CF-1.11", "format_version": FORMAT_VERSION, "complete": 0}
+        # In one write, since they mark the layout as done.
+        self._root.update_attributes(
+            attributes | plan.declaration.to_attributes() | plan.attributes
         )
 
     def write(self, members: range, arrays: Arrays, first: int | None = None) -> None:

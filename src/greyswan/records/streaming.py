@@ -5,21 +5,24 @@ checkpoints it and puts it back in the queue. So the cores stay evenly loaded, m
 group per worker, and resuming after a kill is the ordinary path.
 """
 
-import os
-import threading
 import time
+import zipfile
 from collections.abc import Callable, Mapping
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, wait
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
+import filelock
 import numpy as np
 
+from greyswan import tasks
+from greyswan.errors import GreyswanError
 from greyswan.fields.observables import running_mean
 from greyswan.flow.diagnostics import Fields
 from greyswan.flow.grid import Grid
 from greyswan.outputs import UNFINISHED, replacing
-from greyswan.progress import track
+from greyswan.progress import abandoned, track
 from greyswan.records.store import Plan, Store
 from greyswan.stats.summary import Arrays
 
@@ -52,10 +55,6 @@ class Source(Protocol):
         """Update the state and return fields (member, time, y, x). In spin-up, `first` < 0."""
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def block_for(grid: Grid) -> int:
     """Snapshots that make a good chunk and stay in cache: about 2 MB of them."""
     cells = grid.ny * grid.nx
@@ -73,52 +72,75 @@ def block_length(source: Source, plan: Plan, position: int) -> int:
     return min(source.block, -position if position < 0 else plan.snapshots - position)
 
 
+class Workers(Protocol):
+    """Other processes, which see the same files."""
+
+    def pool(self, folder: Path) -> AbstractContextManager[Executor]: ...
+    def share(self, value: Any) -> Any: ...
+
+
 def stream(
-    source: Source, plan: Plan, path: Path, *, label: str, threads: int | None = None
+    source: Source,
+    plan: Plan,
+    path: Path,
+    *,
+    label: str,
+    threads: int | None = None,
+    workers: Workers | None = None,
 ) -> None:
     """Write, or finish writing, the record in the output folder `path`."""
-    store = Store(path)
-    store.create(plan, source.group, source.block)
-    groups = [_Group(source, plan, store, members) for members in groups_of(source, plan.members)]
-    total = plan.members * (plan.spin_up + plan.snapshots)
-    stop = threading.Event()
+    job = _Job(source, plan, Store(path.absolute()))
+    job.store.create(plan, source.group, source.block)
+    done = {members: _Group(job, members).done() for members in groups_of(source, plan.members)}
+    length = plan.spin_up + plan.snapshots
     with (
-        track(label, total) as progress,
-        ThreadPoolExecutor(threads or cores()) as pool,
+        track(label, plan.members * length) as progress,
+        workers.pool(job.store.path)
+        if workers
+        else tasks.threads(threads or tasks.cores()) as pool,
     ):
-        progress.reach(sum(group.done() for group in groups))
-        try:
-            turns = {
-                pool.submit(group.take_turn, progress.advance, stop): group for group in groups
-            }
-            while turns:
-                for turn in wait(turns, return_when=FIRST_COMPLETED).done:
-                    group = turns.pop(turn)
-                    if not turn.result():
-                        turns[pool.submit(group.take_turn, progress.advance, stop)] = group
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)
-    store.seal()
+        progress.reach(sum(done.values()))
+        shared, report = (workers.share(job), None) if workers else (job, progress.advance)
+        turns = {pool.submit(_take_turn, shared, members, report): members for members in done}
+        while turns:
+            for turn in wait(turns, return_when=FIRST_COMPLETED).done:
+                members, reached = turns.pop(turn), turn.result()
+                progress.advance(reached - done[members] if workers else 0)
+                done[members] = reached
+                if reached < len(members) * length:
+                    turns[pool.submit(_take_turn, shared, members, report)] = members
+    job.store.seal()
+
+
+class _Job:
+    def __init__(self, source: Source, plan: Plan, store: Store) -> None:
+        self.source, self.plan, self.store = source, plan, store
+
+
+def _take_turn(job: _Job, members: range, report: Callable[[float], None] | None) -> int:
+    """Returns how many snapshots the group has made in all."""
+    group = _Group(job, members)
+    # A worker of a run that was killed may still be finishing its turn.
+    with filelock.FileLock(group.checkpoint.with_suffix(".lock")):
+        return len(members) * (job.plan.spin_up + group.take_turn(report))
 
 
 class _Group:
-    def __init__(self, source: Source, plan: Plan, store: Store, members: range) -> None:
-        self.source, self.plan, self.store, self.members = source, plan, store, members
-        self.checkpoint = store.path / UNFINISHED / f"{members.start}.npz"
+    def __init__(self, job: _Job, members: range) -> None:
+        self.source, self.plan, self.store, self.members = job.source, job.plan, job.store, members
+        self.checkpoint = self.store.path / UNFINISHED / f"{members.start}.npz"
 
     def done(self) -> int:
         if not self.checkpoint.exists():
             return 0
-        with np.load(self.checkpoint) as saved:
-            return len(self.members) * (self.plan.spin_up + int(saved["position"]))
+        return len(self.members) * (self.plan.spin_up + self._load()[0])
 
-    def take_turn(self, report: Callable[[float], None], stop: threading.Event) -> bool:
-        """Advance from the checkpoint for a while. Returns whether the group has finished."""
+    def take_turn(self, report: Callable[[float], None] | None) -> int:
+        """Advance from the checkpoint for a while. Returns the position reached."""
         plan = self.plan
         position, lost_at, state, summaries = self._load()
         if position == plan.snapshots:
-            return True
+            return position
         deadline, first, pieces = time.monotonic() + TURN_SECONDS, max(position, 0), []
         while position < plan.snapshots:
             count = block_length(self.source, plan, position)
@@ -128,8 +150,11 @@ class _Group:
             if (lost_at >= 0).all():
                 count = plan.snapshots - position
             position += count
-            report(count * len(self.members))
-            if stop.is_set() or time.monotonic() > deadline:
+            if abandoned.get()():
+                break
+            if report:
+                report(count * len(self.members))
+            if time.monotonic() > deadline:
                 break
         if pieces:
             series = {
@@ -141,7 +166,7 @@ class _Group:
                 self._conclude(summaries, lost_at)
             state, summaries = {}, []
         self._save(position, lost_at, state, summaries)
-        return position == plan.snapshots
+        return position
 
     def _take_in(
         self, given: Fields, first: int, summaries: list[Arrays], lost_at: np.ndarray
@@ -203,12 +228,17 @@ class _Group:
             summaries = [self.plan.summariser.start() for _ in self.members]
             lost_at = np.full(len(self.members), -1)
             return -self.plan.spin_up, lost_at, self.source.start(self.members), summaries
-        with np.load(self.checkpoint) as saved:
-            state, *summaries = (
-                {key.split(":")[1]: saved[key] for key in saved if key.startswith(f"{owner}:")}
-                for owner in ("state", *self.members)
-            )
-            return int(saved["position"]), saved["lost_at"], state, summaries
+        try:
+            with np.load(self.checkpoint) as saved:
+                state, *summaries = (
+                    {key.split(":")[1]: saved[key] for key in saved if key.startswith(f"{owner}:")}
+                    for owner in ("state", *self.members)
+                )
+                return int(saved["position"]), saved["lost_at"], state, summaries
+        except (EOFError, ValueError, zipfile.BadZipFile):
+            raise GreyswanError(
+                f"{self.checkpoint} is damaged; delete it, and its members start again"
+            ) from None
 
     def _save(
         self, position: int, lost_at: np.ndarray, state: Arrays, summaries: list[Arrays]

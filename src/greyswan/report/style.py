@@ -2,6 +2,7 @@
 
 import base64
 import io
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -30,11 +31,12 @@ _SETTINGS: Any = {
     "svg.hashsalt": "greyswan",
     "text.parse_math": False,  # A record's name is text, even with dollar signs in it.
 }
+_DRAWING = threading.RLock()  # Matplotlib's settings are global.
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_SETTINGS):
+    with _DRAWING, matplotlib.rc_context(_SETTINGS):
         yield
 
 

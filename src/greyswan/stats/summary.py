@@ -15,7 +15,8 @@ _SAME_EVENT = 20  # Peaks this close in time count as one event.
 FORMS = "{}", "{}_max", "{}_min", "{}_mean", "example_{}", "strongest_{}"
 _TAKEN = (
     "member time y x field extreme rank lag time_deviation present extreme_count lost_at valid "
-    "generation level snapshot unfinished anomalies"
+    "generation level snapshot unfinished anomalies time_mean example_snapshot strongest_level "
+    "strongest_snapshot"
 )
 _SUMS = {
     **dict.fromkeys(("time_mean", "time_deviation", "power"), "f8"),

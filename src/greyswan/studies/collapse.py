@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
+from greyswan.cluster import connect, run
 from greyswan.commands.arguments import BestOf, Count, Location, Positive, Whole, Width, checked
 from greyswan.commands.examples import FEWEST_SNAPSHOTS
 from greyswan.commands.judging import Subject, for_json, judge, make_comparable
@@ -19,7 +20,7 @@ from greyswan.commands.sample import sample
 from greyswan.commands.train import kind_of, refit, require_trainable
 from greyswan.emulators.examples import held_out_from
 from greyswan.emulators.saved import build
-from greyswan.outputs import DeadEndError
+from greyswan.outputs import DeadEndError, require_space
 from greyswan.progress import log
 from greyswan.records import pooling, reading
 from greyswan.report import page
@@ -29,7 +30,6 @@ from greyswan.stats.comparison import Numbers
 from greyswan.stats.return_periods import require_scorable, size_to_score, tail_error
 from greyswan.studies import strategies
 from greyswan.studies.strategies import Rule
-from greyswan.tasks import side_by_side
 
 
 @checked
@@ -52,6 +52,7 @@ def collapse(
     width: Width = 32,
     learning_rate: Positive | None = None,
     device: str = "auto",
+    cluster: Any = None,
     overwrite: bool = False,
 ) -> Numbers:
     """Train, sample a set as long as the record, retrain from scratch, and repeat.
@@ -68,12 +69,14 @@ def collapse(
         truth: A long run of the real system, to score each generation's tails against.
         return_period: At which tails are compared. Each generation is sampled enough for it.
         real_share: The share of real snapshots under `real-share`.
+        cluster: Where to run instead: a Dask scheduler's address or client, or a [cluster] table or
+            a TOML file that has one.
 
     Returns:
         The numbers of `out/report.html`. `generations` is that of the first strategy.
     """
     require_trainable(model)
-    folder, kind, is_ours = Path(out), kind_of(model, kind), isinstance(model, str)
+    folder, kind, is_ours = Path(out).absolute(), kind_of(model, kind), isinstance(model, str)
     real, reference = Subject(data), None if truth is None else Subject(truth)
     if reference:
         make_comparable([real, reference])
@@ -99,21 +102,30 @@ def collapse(
         both if is_ours else {"initial": record, "overwrite": True},
     )
 
-    first = lineage.make("", lineage.real, 1)
-    follow = partial(lineage.follow, first, count=generations)
-    tasks = [partial(follow, *pair) for pair in rules.items()]
-    made = side_by_side(tasks, device=device) if is_ours else [task() for task in tasks]
+    made_count = 1 + len(rules) * (generations - 1)
+    if not (folder / "report.json").exists():
+        require_space(folder, made_count * lineage.real.nbytes, "ask for fewer generations, or ")
+    with connect(cluster) as workers:
+
+        def run_each(tasks: list[Any]) -> list[Any]:
+            in_turn = not is_ours and workers is None
+            return [task() for task in tasks] if in_turn else run(tasks, workers, folder, device)
+
+        (first,) = run_each([partial(lineage.make, "", lineage.real, 1)])
+        follow = partial(lineage.follow, first, count=generations)
+        made = run_each([partial(follow, *pair) for pair in rules.items()])
     everyone = list(dict.fromkeys(each for chain, _ in made for each in chain))
-    judged = judge([each.scored for each in everyone], reference, real, period=return_period)
+    scored = {each: each.subject() for each in everyone}
+    judged = judge(list(scored.values()), reference, real, period=return_period)
     found = {
-        each: {**numbers, **each.notes, **_beside(each.scored, first.scored, real, return_period)}
+        each: {**numbers, **each.notes, **_beside(scored[each], scored[first], real, return_period)}
         for each, numbers in zip(everyone, judged["emulations"], strict=True)
     }
     chains, portraits = {}, {}
     for name, (chain, stopped) in zip(rules, made, strict=True):
         own = [found[each] for each in chain]
         chains[name] = {"generations": own, "collapse": collapse_of(own), "stopped": stopped}
-        portraits[name] = [each.scored.portrait for each in chain]
+        portraits[name] = [scored[each].portrait for each in chain]
     numbers = for_json(
         {
             "generations": next(iter(chains.values()))["generations"],
@@ -127,11 +139,16 @@ def collapse(
     return numbers
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class _Generation:
-    passed_on: xr.Dataset
-    scored: Subject
-    notes: Numbers
+    passed_on: Path
+    scored: Path
+    notes: Numbers = field(compare=False)
+
+    def subject(self) -> Subject:
+        subject = Subject(self.scored)
+        subject.name = f"generation {self.notes['generation']}"
+        return subject
 
 
 @dataclass(frozen=True)
@@ -154,9 +171,10 @@ class _Lineage:
         try:
             for number in range(2, count + 1):
                 log.info("%s: generation %d of %d", name, number, count)
-                if not reading.valid_lengths(made[-1].passed_on).any():
+                passed_on = reading.open_record(made[-1].passed_on)
+                if not reading.valid_lengths(passed_on).any():
                     raise DeadEndError("the generation before it lost its whole rollout")
-                samples.append(pooling.flatten(made[-1].passed_on, number - 1))
+                samples.append(pooling.flatten(passed_on, number - 1))
                 made.append(self.make(name, _next_set(rule, self.real, samples), number))
         except DeadEndError as error:
             stopped = f"generation {len(made) + 1} was not trained: {error}"
@@ -169,21 +187,19 @@ class _Lineage:
         seeds = np.random.default_rng([self.seed, number]).integers(2**31, size=2).tolist()
         model = refit(self.model, data, place / "model", seed=seeds[0], **self.training)
         draw: Any = partial(sample, model, **self.sampling)
-        out = place / "samples.zarr"
-        passed_on = draw(out, members=1, snapshots=length, seed=seeds[1])
+        passed_on = out = place / "samples.zarr"
+        draw(out, members=1, snapshots=length, seed=seeds[1])
         members, snapshots = size_to_score(self.period, self.training["kind"])
         if members * snapshots > length:
             # With the same noise in every generation, less of their difference is chance.
             out = place / f"scored-{self.period}.zarr"
             draw(out, members=members, snapshots=snapshots, seed=self.seed, extremes_only=True)
-        scored = Subject(out)
-        scored.name = f"generation {number}"
         notes = {
             "generation": number,
             "training_snapshots": data.sizes["time"],
             "sources": np.unique(data["generation"]).astype(int).tolist(),
         }
-        return _Generation(passed_on, scored, notes)
+        return _Generation(passed_on, out, notes)
 
 
 def _next_set(rule: Rule, real: xr.Dataset, samples: list[xr.Dataset]) -> xr.Dataset:

@@ -11,11 +11,10 @@ from greyswan.commands.simulate import simulate
 from greyswan.commands.train import train
 from greyswan.outputs import replacing
 from greyswan.progress import log
-from greyswan.records.streaming import cores
 from greyswan.report import page, style, tail_figures
 from greyswan.report.cast import Cast
 from greyswan.stats.comparison import Numbers
-from greyswan.tasks import side_by_side
+from greyswan.tasks import cores, side_by_side
 
 TRAINING: dict[str, Any] = {"snapshots": 2_500, "seed": 0}
 TRUTH: dict[str, Any] = {"snapshots": 32_000, "members": 8, "seed": 1}

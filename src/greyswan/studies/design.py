@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from greyswan.cluster import Settings
 from greyswan.commands.arguments import Location, Whole, check_options, complaint
 from greyswan.commands.dataset import recipe
 from greyswan.commands.sample import sample
@@ -51,6 +52,7 @@ class Design(BaseModel, extra="forbid"):
     train: Options = {}
     sample: dict[Kind, Options] = {}
     collapse: Collapse | None = None
+    cluster: Settings | None = None
 
 
 def locate(name: Location) -> Path:
@@ -113,7 +115,7 @@ def with_defaults(function: Callable[..., Any], options: Options) -> Options:
 
 
 def _options(function: Any, table: Options, place: str, *reserved: str) -> Options:
-    for name in {*reserved, "overwrite"} & set(table):
+    for name in {*reserved, "cluster", "overwrite"} & set(table):
         raise GreyswanError(f"{place}.{name} is set by the study itself; remove it")
     return check_options(function, table, place)
 
@@ -135,7 +137,7 @@ def _record(table: Options, file: Path, place: str) -> Options:
             raise GreyswanError(
                 f"{place} has a path, so it is not simulated; remove its other settings"
             )
-        return {"path": file.parent / str(table["path"])}
+        return {"path": file.absolute().parent / str(table["path"])}
     own = {name: value for name, value in table.items() if name != "recipe"}
     return _options(
         simulate, {**(recipe(str(table["recipe"])) if "recipe" in table else {}), **own}, place

@@ -24,19 +24,23 @@ from greyswan.records import reading
 from greyswan.records.declaration import Declaration
 from greyswan.records.emulator_source import BURN_IN
 from greyswan.records.solver_source import SolverSource
-from greyswan.records.streaming import cores
 from greyswan.stats.comparison import Numbers
 from greyswan.stats.return_periods import size_to_score
 from greyswan.studies import strategies
 from greyswan.studies.collapse import collapse
 from greyswan.studies.design import Kind, Options, with_defaults
 from greyswan.studies.layout import Layout
+from greyswan.tasks import cores
 
 AUTHORS_SECONDS = 3.1  # A sample from the paper's model on an H100, by its authors' repository.
 
 
-def estimate(layout: Layout) -> Numbers:
-    """Each task's time and disk space, and their totals, with every core kept busy."""
+def estimate(layout: Layout, device: str | None = None) -> Numbers:
+    """Each task's time and disk space, and their totals, with every core kept busy.
+
+    Args:
+        device: The one to time, if not the study's.
+    """
     design, shapes = layout.design, {}
     tasks: list[Numbers] = []
 
@@ -83,12 +87,13 @@ def estimate(layout: Layout) -> Numbers:
                 _size(declared.grid, options, 1),
             )
 
-    workers = cores() if choose_device(design.train.get("device", "auto")).type == "cpu" else 1
+    device = device or design.train.get("device", "auto")
+    workers = cores() if choose_device(device).type == "cpu" else 1
     samples = 0  # From the paper's model.
     for run in layout.runs:
         (declared, count), training = shapes[run.dataset], with_defaults(train, design.train)
         options = with_defaults(sample, design.sample[run.kind])
-        costs = _costs(declared, run.kind, training, options["sampler"], options["steps"])
+        costs = _costs(declared, run.kind, training, device, options["sampler"], options["steps"])
         add(f"train {run.name}", run.model, costs.training(count), costs.weights, workers)
         samples += (training["model"] == "paper") * options["members"] * options["snapshots"]
         work = *costs.sampling(options), workers
@@ -99,7 +104,7 @@ def estimate(layout: Layout) -> Numbers:
         assert design.collapse is not None
         (declared, count), options = shapes[run.dataset], design.collapse.options
         options = with_defaults(collapse, options)
-        costs = _costs(declared, run.kind, options, None, None)
+        costs = _costs(declared, run.kind, options, device, None, None)
         draws = [{"members": 1, "snapshots": count}]
         members, snapshots = size_to_score(options["return_period"], run.kind)
         if members * snapshots > count:
@@ -160,9 +165,14 @@ class _Costs:
 
 
 def _costs(
-    declared: Declaration, kind: Kind, training: Options, sampler: str | None, steps: int | None
+    declared: Declaration,
+    kind: Kind,
+    training: Options,
+    device: str,
+    sampler: str | None,
+    steps: int | None,
 ) -> _Costs:
-    build_as = (training[key] for key in ("model", "width", "device"))
+    build_as = training["model"], training["width"], device
     return _Costs(*_timed(declared, kind, sampler, steps, *build_as), training)
 
 

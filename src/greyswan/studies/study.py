@@ -3,7 +3,10 @@
 import shutil
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from greyswan.cluster import Cluster, connect
+from greyswan.cluster import run as run_tasks
 from greyswan.commands.arguments import Location
 from greyswan.commands.examples import read_examples
 from greyswan.commands.judging import Subject, for_json, judge
@@ -13,6 +16,7 @@ from greyswan.commands.simulate import simulate
 from greyswan.commands.train import train
 from greyswan.emulators.hardware import choose_device
 from greyswan.emulators.saved import Model
+from greyswan.outputs import replacing, require_space
 from greyswan.progress import log, warn_if_long
 from greyswan.records.reading import open_record
 from greyswan.report import page
@@ -22,11 +26,18 @@ from greyswan.studies.collapse import collapse
 from greyswan.studies.design import locate, read_design
 from greyswan.studies.estimates import estimate
 from greyswan.studies.layout import Layout, Run
-from greyswan.tasks import side_by_side
+from greyswan.tasks import cores, run_all, threads
+
+_MOST_AT_ONCE = 32
 
 
 def study(
-    name: Location, out: Location, *, dry_run: bool = False, overwrite: bool = False
+    name: Location,
+    out: Location,
+    *,
+    dry_run: bool = False,
+    cluster: Any = None,
+    overwrite: bool = False,
 ) -> Numbers:
     """Run a study in the folder `out`, and return the numbers of its `report.html`.
 
@@ -37,45 +48,70 @@ def study(
         name: `laptop`, `paper`, `collapse`, `remedies`, or a TOML file. A copy to edit is left
             in `out`.
         dry_run: Only return the tasks, with estimates of their time and disk space.
+        cluster: In place of the file's [cluster] table; as for `simulate`.
         overwrite: Redo tasks whose settings have changed, instead of stopping at the first.
     """
-    file, folder = locate(name), Path(out)
+    file, folder = locate(name), Path(out).absolute()
     design = read_design(file)
-    layout = Layout(design, folder)
+    layout, cluster = Layout(design, folder), cluster or design.cluster
     page.require_replaceable(folder / "report.html", "report.json", "figures.pdf")
-    costs = estimate(layout)
+    costs = estimate(layout, device=None if cluster is None else "cpu")
     if dry_run:
         return costs
-    for note in costs["notes"]:
-        log.warning(note)
-    warn_if_long("The study", costs["seconds"], "--dry-run lists its tasks")
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / "study.toml").exists():
-        shutil.copyfile(file, folder / "study.toml")
+    require_space(
+        folder,
+        sum(task["bytes"] for task in costs["tasks"]) * bool(costs["bytes"]),
+        "make the study smaller, or ",
+    )
+    if cluster is None:
+        for note in costs["notes"]:
+            log.warning(note)
+        warn_if_long("The study", costs["seconds"], "--dry-run lists its tasks")
+    with connect(cluster) as workers:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / "study.toml").exists():
+            with replacing(folder / "study.toml") as draft:
+                shutil.copyfile(file, draft)
+        return _run(layout, workers, overwrite)
 
-    side_by_side(
+
+def _run(layout: Layout, cluster: Cluster | None, overwrite: bool) -> Numbers:
+    design = layout.design
+    shared: dict[str, Any] = {"cluster": cluster, "overwrite": overwrite}
+    each = partial(
+        run_tasks, cluster=cluster, folder=layout.folder, device=design.train.get("device", "auto")
+    )
+
+    def together(tasks: list[Any], at_home: int = 1) -> list[Any]:
+        """Commands that each share out their own work, all at once if there is a cluster."""
+        with threads(min(len(tasks), _MOST_AT_ONCE) + 1 if cluster else at_home) as pool:
+            return run_all(pool, tasks)
+
+    together(
         [
-            partial(simulate, layout.record(n), **options, overwrite=overwrite)
-            for n, options in layout.simulated.items()
-        ]
+            partial(simulate, layout.record(name), **options, **shared)
+            for name, options in layout.simulated.items()
+        ],
+        cores(),
     )
     fit = partial(train, **design.train, overwrite=overwrite)
-    side_by_side(
+    each(
         [
             partial(fit, layout.record(run.dataset), run.model, kind=run.kind, seed=run.seed)
             for run in layout.runs
-        ],
-        device=design.train.get("device", "auto"),
+        ]
     )
-    for run in layout.runs:
-        sample(
-            run.model, run.emulation, seed=run.seed, **design.sample[run.kind], overwrite=overwrite
-        )
-    lineages = [_lineage(layout, run, overwrite) for run in layout.lineages]
-    return _report(layout, lineages)
+    together(
+        [
+            partial(sample, r.model, r.emulation, seed=r.seed, **design.sample[r.kind], **shared)
+            for r in layout.runs
+        ]
+    )
+    lineages = together([partial(_lineage, layout, run, shared) for run in layout.lineages])
+    return each([partial(_report, layout, lineages)])[0]
 
 
-def _lineage(layout: Layout, run: Run, overwrite: bool) -> Numbers:
+def _lineage(layout: Layout, run: Run, shared: dict[str, Any]) -> Numbers:
     assert layout.design.collapse is not None
     numbers = collapse(
         layout.record(run.dataset),
@@ -83,7 +119,7 @@ def _lineage(layout: Layout, run: Run, overwrite: bool) -> Numbers:
         truth=layout.record("truth"),
         kind=run.kind,
         seed=run.seed,
-        overwrite=overwrite,
+        **shared,
         **layout.design.collapse.options,
     )
     kept = {key: numbers[key] for key in ("strategies", "return_period", "error_unit")}

@@ -14,6 +14,7 @@ from greyswan.emulators.gridded.basis import Basis, Memory
 from greyswan.emulators.gridded.canvas import Canvas
 from greyswan.emulators.gridded.filler import Filler
 from greyswan.emulators.gridded.marginals import Marginals
+from greyswan.emulators.modes import fixed_once_trained
 from greyswan.emulators.muon import compact_phase
 from greyswan.emulators.samplers import SAMPLERS
 from greyswan.errors import GreyswanError
@@ -80,7 +81,7 @@ class GriddedEmulator(Emulator):
         """As many snapshots as keep a core busy."""
         return int(np.clip((1 << 13) // self.canvas.cells, 8, 256))
 
-    @property
+    @fixed_once_trained
     def is_gaussian(self) -> bool:
         return not self.canvas.network.head.weight.any()
 
@@ -101,7 +102,7 @@ class GriddedEmulator(Emulator):
             "seasons": bool(marginals.used[_CYCLES[0]]),
             "time_of_day": bool(marginals.used[_CYCLES[2]]),
             "incompressible": bool(self.solenoidal),
-            "network": not self.is_gaussian,
+            "network": not self.is_gaussian(),
             "caution": float(self.caution),
         }
 
@@ -163,7 +164,7 @@ class GriddedEmulator(Emulator):
         def white() -> Tensor:
             return noise.normal(*self.shape)
 
-        if self.is_gaussian:
+        if self.is_gaussian():
             modes = self.basis.to_modes(white())
         else:
             levels = torch.linspace(1, _LAST, self.steps, device=self.device)
@@ -190,7 +191,7 @@ class GriddedEmulator(Emulator):
             self._shifted(windows, generator),
             Noise([generator] * len(windows), self.device),
         )
-        if self.marginals.floored.any():
+        if self.marginals.has_floor():
             self.filler.measure(*self._unfilled(windows[:, 0], noise))
         anomalies = [self._anomalies(rows, noise) for rows in windows.unbind(1)]
         if self.memory is not None:
@@ -233,7 +234,8 @@ class GriddedEmulator(Emulator):
     ) -> tuple[Tensor, Tensor]:
         """The linear forecast of the anomalies, and the fields that the network is given."""
         shape = len(phases), -1, *self.grid.shape
-        cycles = self.marginals.terms(phases)[:, _CYCLES, None, None].expand(shape)
+        terms = self.marginals.terms(phases)
+        cycles = torch.stack([terms[:, term] for term in _CYCLES], 1)[..., None, None].expand(shape)
         context = [cycles, self.marginals.mask.float().mean(0).expand(shape[0], 1, -1, -1)]
         told = self.caution if disturbed is None or previous is None else disturbed
         context.append(told.expand(shape[0], 1, *self.grid.shape))
@@ -247,7 +249,7 @@ class GriddedEmulator(Emulator):
         return self.memory(before), torch.cat([*context, before], dim=1)
 
     def _anomalies(self, rows: Tensor, noise: Noise) -> Tensor:
-        if self.marginals.floored.any():
+        if self.marginals.has_floor():
             return self.filler(*self._unfilled(rows, noise))
         return self.marginals.standardise(self.decode(rows), rows[:, -2:])
 
@@ -268,11 +270,18 @@ class GriddedEmulator(Emulator):
         moved = [own.roll(move, (-2, -1)) for own, move in zip(fields, moves.tolist(), strict=True)]
         return torch.cat([torch.stack(moved).flatten(2), windows[..., -2:]], dim=2)
 
-    def _projected(self, fields: Tensor) -> Tensor:
+    @fixed_once_trained
+    def _projection(self) -> tuple[Tensor, Tensor] | None:
+        """If the velocity has no divergence: where v and u are, and the wavenumbers."""
         if not self.solenoidal:
+            return None
+        pair = torch.tensor([self.given.index(name) for name in "vu"], device=self.device)
+        return pair, self.span.new_tensor(np.array(self.domain.wavenumbers))
+
+    def _projected(self, fields: Tensor) -> Tensor:
+        if not (projection := self._projection()):
             return fields
-        pair = [self.given.index(name) for name in "vu"]
-        k = fields.new_tensor(np.array(self.domain.wavenumbers))
+        pair, k = projection
         spectra = torch.fft.rfft2(fields[:, pair])
         spectra -= k * (k * spectra).sum(1, keepdim=True) / k.square().sum(0).clamp(min=1e-37)
         fields[:, pair] = torch.fft.irfft2(spectra, s=self.grid.shape)

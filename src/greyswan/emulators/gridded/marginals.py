@@ -8,6 +8,7 @@ from scipy import ndimage
 from torch import Tensor, nn
 from torch.special import ndtr, ndtri
 
+from greyswan.emulators.modes import fixed_once_trained
 from greyswan.flow.grid import Grid
 
 # Harmonics of the year and of the day, in the order of the two phases.
@@ -62,6 +63,14 @@ class Marginals(nn.Module):
         for name in ("mean", "variance"):
             self.register_buffer(name, torch.ones(_TERMS, *shape))
 
+    @fixed_once_trained
+    def has_mask(self) -> bool:
+        return bool(self.mask.any())
+
+    @fixed_once_trained
+    def has_floor(self) -> bool:
+        return bool(self.floored.any())
+
     def terms(self, phases: Tensor) -> Tensor:
         """A constant, then a cosine and a sine for each harmonic, (batch, term)."""
         angles = torch.stack([2 * math.pi * k * phases[:, which] for which, k in _HARMONICS], 1)
@@ -73,7 +82,7 @@ class Marginals(nn.Module):
         anomalies = (
             self._shaped(self._anomalies(fields, phases, phases.new_zeros(()))) - self.centre
         ) / self.width
-        if not self.mask.any():
+        if not self.has_mask():
             return anomalies
         anomalies = anomalies.flatten(1)[:, self.nearest].view_as(fields)
         for _ in range(2):
@@ -92,7 +101,7 @@ class Marginals(nn.Module):
         mean, deviation = self._moments(phases)
         shaped = (self.centre + self.width * anomalies).asinh()
         latent = mean + deviation * ((shaped + self.skew) / self.tails).sinh()
-        if self.floored.any():
+        if self.has_floor():
             latent = torch.where(self.floored, latent.clamp(min=0) ** (1 / self.power), latent)
         return (self.floor + self.unit * latent).masked_fill(self.mask, math.nan)
 
@@ -172,7 +181,7 @@ class Marginals(nn.Module):
 
     def _latent(self, fields: Tensor, noise: Tensor) -> Tensor:
         scaled = (fields - self.floor) / self.unit
-        if not self.floored.any():
+        if not self.has_floor():
             return scaled
         chance = (ndtr(noise) * ndtr(-self.wetness)).clamp(min=1e-9)
         dry = self.spread * (self.wetness + ndtri(chance))

@@ -1,5 +1,8 @@
 """NetCDF 3 and 4, in and out."""
 
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,9 +50,42 @@ def open_classic(path: Path) -> xr.Dataset:
         )
 
 
+class _Patient(io.FileIO):
+    """Holds back a failed write until `complain` or the end. Told of it, HDF5 would crash."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        with self._holding_back():
+            while left:
+                left = left[super().write(left) :]
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._holding_back():
+            super().truncate(size)
+        return size or 0
+
+    def complain(self) -> None:
+        if self.failure:
+            raise OSError(self.failure.errno, self.failure.strerror, str(self.name))
+
+    def __exit__(self, *details: Any) -> None:
+        self.close()
+        self.complain()
+
+    @contextmanager
+    def _holding_back(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = error
+
+
 def write(record: xr.Dataset, path: Path, attributes: dict[str, Any]) -> None:
     """Copy a record into a NetCDF 4 file, a block at a time. Nothing is packed."""
-    with h5netcdf.File(path, "w") as file:
+    with _Patient(path, "w+") as raw, h5netcdf.File(raw, "w") as file:
         file.dimensions = dict(record.sizes)
         file.attrs.update({**record.attrs, **attributes})
         for name, values in record.variables.items():
@@ -69,6 +105,7 @@ def write(record: xr.Dataset, path: Path, attributes: dict[str, Any]) -> None:
                 for first in range(0, values.shape[1], step):
                     part = member, slice(first, min(first + step, values.shape[1]))
                     stored[part] = values[part].values
+                    raw.complain()
 
 
 def attribute(path: Path, name: str) -> Any:

@@ -55,6 +55,6 @@ def test_a_rollout_never_waits_for_the_host(model, declared, kind, monkeypatch):
     emulator.draw(state, Noise(generators, emulator.device))
     for module in emulator.to(META).modules():  # What the first step worked out once and for all.
         module._fixed = {key: moved(value) for key, value in vars(module).get("_fixed", {}).items()}
-    monkeypatch.setattr(Noise, "_on_device", None)
+    monkeypatch.setattr("greyswan.emulators.emulator._seeded", lambda *_: None)
     fields = emulator.decode(emulator.draw(moved(state), Noise(generators, META)))
     assert fields.is_meta and fields.shape == (3, len(emulator.given), 16, 16)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from greyswan.emulators.compact_network import soft_norm
+from greyswan.emulators import fused
 from greyswan.emulators.diffusion import Denoiser, ModalDiffusion, ring_slope
 from greyswan.emulators.emulator import Noise
 from greyswan.emulators.modes import Modes, power
@@ -18,10 +18,25 @@ def seeded():
     torch.manual_seed(0)
 
 
-def test_the_soft_norms_gradient_is_right():
-    assert torch.autograd.gradcheck(
-        soft_norm, torch.randn(2, 3, 5, dtype=torch.float64, requires_grad=True)
-    )
+@pytest.mark.parametrize(("kind", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
+@pytest.mark.parametrize("shape", [(2, 3, 5, 24), (3, 1, 1, 16)])
+def test_the_fused_steps_equal_the_plain_ones_with_their_gradients(shape, kind, error):
+    generator = torch.Generator().manual_seed(0)
+    x = 2 * torch.randn(shape, generator=generator).to(kind)
+    gain = torch.randn(shape[0], shape[-1], generator=generator)
+    for fast, plain, given in (
+        (fused.normed, fused.normed_plainly, [x, gain]),
+        (fused.gated, fused.gated_plainly, [torch.cat([x, x.flip(0) / 3], -1)]),
+    ):
+        ours = [value.clone().requires_grad_() for value in given]
+        exact = [value.double().requires_grad_() for value in given]
+        found, wanted = fast(*ours), plain(*exact)
+        pull = torch.randn(found.shape, generator=generator).to(kind)
+        found.backward(pull)
+        wanted.backward(pull.double())
+        pairs = (found, wanted), *((a.grad, b.grad) for a, b in zip(ours, exact, strict=True))
+        for a, b in pairs:
+            torch.testing.assert_close(a.double(), b, rtol=error, atol=error)
 
 
 def test_the_compact_network_commutes_with_declared_shifts_only():
@@ -95,7 +110,7 @@ def test_an_untrained_diffusion_keeps_a_steady_waves_amplitude_steady():
     )
     diffusion.measure(torch.tensor(spectra, dtype=torch.complex64))
     with torch.no_grad():
-        sizes = diffusion.sample(Noise([np.random.default_rng(0)] * 500, "cpu")).abs()
+        sizes = diffusion.sample(Noise([np.random.default_rng(0)] * 500, torch.device("cpu"))).abs()
     assert float(sizes[:, 0, 1].mean()) == pytest.approx(1, abs=0.03)
     assert sizes[:, 0, 1].std() < 0.1  # A Gaussian's is 0.46.
     assert float(sizes[:, 1, 2].std() / sizes[:, 1, 2].mean()) == pytest.approx(0.52, abs=0.06)

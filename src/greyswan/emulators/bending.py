@@ -39,25 +39,61 @@ class _Bend(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Tensor:
-        return torch.autograd.functional.vjp(bend_by_rolling, *context.saved_tensors, *gradients)[1]
+        arrays = (x.detach().contiguous().numpy() for x in (*context.saved_tensors, *gradients))
+        return torch.from_numpy(_backward(*arrays))
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"contract"})
+_compiled = numba.njit(nogil=True, cache=True, fastmath={"contract"})
+_QUARTER = np.float32(0.25)
+
+
+@numba.njit(inline="always")
+def _across(row: np.ndarray, out: np.ndarray) -> None:
+    """`_difference` along a row."""
+    for x in range(len(row) - 2):
+        out[x + 1] = row[x + 2] - row[x]
+    out[0], out[-1] = row[1] - row[-1], row[0] - row[-2]
+
+
+@_compiled
 def _forward(straight: np.ndarray) -> np.ndarray:
     count, _, ny, nx = straight.shape
-    bent, line, quarter = np.empty_like(straight), np.empty(nx + 2, np.float32), np.float32(0.25)
+    bent, across = np.empty_like(straight), np.empty(nx, np.float32)
     for member in range(count):
         for part in range(2):
             field = straight[member, part]
             for y in range(ny):
                 row, above, below = field[y], field[(y + 1) % ny], field[y - 1]
                 along_x, along_y = straight[member, 0, y], straight[member, 1, y]
-                line[0], line[nx + 1], out = row[nx - 1], row[0], bent[member, part, y]
+                out = bent[member, part, y]
+                _across(row, across)
                 for x in range(nx):
-                    line[x + 1] = row[x]
-                for x in range(nx):
-                    along = along_x[x] * (line[x + 2] - line[x]) + along_y[x] * (
-                        above[x] - below[x]
-                    )
-                    out[x] = row[x] - quarter * along
+                    along = along_x[x] * across[x] + along_y[x] * (above[x] - below[x])
+                    out[x] = row[x] - _QUARTER * along
     return bent
+
+
+@_compiled
+def _backward(straight: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """Each field is differenced, which is its own adjoint but for the sign, and is a factor."""
+    count, _, ny, nx = straight.shape
+    result, (across, flux) = gradient.copy(), np.empty((2, nx), np.float32)
+    for member in range(count):
+        along_x, along_y = straight[member, 0], straight[member, 1]
+        for part in range(2):
+            field, pull = straight[member, part], gradient[member, part]
+            for y in range(ny):
+                up, own = (y + 1) % ny, result[member, part, y]
+                of_x, of_y = result[member, 0, y], result[member, 1, y]
+                for x in range(nx):
+                    flux[x] = pull[y, x] * along_x[y, x]
+                _across(flux, across)
+                for x in range(nx):
+                    rise = pull[up, x] * along_y[up, x] - pull[y - 1, x] * along_y[y - 1, x]
+                    own[x] += _QUARTER * (across[x] + rise)
+                _across(field[y], across)
+                for x in range(nx):
+                    of_x[x] -= _QUARTER * pull[y, x] * across[x]
+                for x in range(nx):
+                    of_y[x] -= _QUARTER * pull[y, x] * (field[up, x] - field[y - 1, x])
+    return result

@@ -13,42 +13,31 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from greyswan.emulators.fused import gated, normed, padded
 from greyswan.emulators.hardware import working_precision
 
 _CODE = 32  # Width of the noise level's code.
 
 
-class _SoftNorm(torch.autograd.Function):
-    """x / √(1 + mean x²) over channels: linear for weak features, bounded for strong ones.
-
-    The gradient is written out because autograd's costs half as much as a convolution.
-    """
+class _Shuffled(torch.autograd.Function):
+    """Each sample's values in another order. The gradient is another such gathering."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor) -> Tensor:
-        scale = _channel_mean(x * x).add_(1).rsqrt_()
-        y = x * scale
-        context.save_for_backward(y, scale)
-        return y
+    def forward(context: Any, x: Tensor, order: Tensor, inverse: Tensor) -> Tensor:
+        context.inverse = inverse
+        return x.index_select(1, order)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> Tensor:
-        (y, scale), (gradient,) = context.saved_tensors, gradients
-        return (gradient - y * _channel_mean(gradient * y)).mul_(scale)
-
-
-soft_norm = _SoftNorm.apply
-
-
-def _channel_mean(x: Tensor) -> Tensor:
-    return x @ x.new_full((x.shape[-1], 1), 1 / x.shape[-1])
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return gradients[0].index_select(1, context.inverse), None, None
 
 
 @lru_cache(maxsize=64)
-def _halo(batch: int, ny: int, nx: int, device: torch.device) -> Tensor:
-    rows, columns = (torch.arange(-1, n + 1, device=device) % n for n in (ny, nx))
-    first = torch.arange(batch, device=device)[:, None, None] * ny
-    return ((first + rows[:, None]) * nx + columns).flatten()
+def _folding(channels: int, ny: int, nx: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The order that takes fields (channel, y, x) to the network's first level, and its inverse."""
+    places = torch.arange(channels * ny * nx, device=device).view(1, channels, ny, nx)
+    order = _fold(places.permute(0, 2, 3, 1)).flatten()
+    return order, order.argsort()
 
 
 def _fold(x: Tensor) -> Tensor:
@@ -64,7 +53,7 @@ def _unfold(x: Tensor) -> Tensor:
 
 
 class _Convolution(nn.Module):
-    """A periodic convolution of side 1 or 3, in the precision of its input."""
+    """Of side 1, or of side 3 on an input with a halo. It works in its input's precision."""
 
     def __init__(self, inputs: int, outputs: int, side: int, gain: float = 1.0) -> None:
         super().__init__()
@@ -77,12 +66,9 @@ class _Convolution(nn.Module):
         weight = self.weight.to(x.dtype)
         if self.bias is None:
             return functional.linear(x, weight)
-        batch, ny, nx, channels = x.shape
-        # Gathering rows is several times faster than circular padding, above all in reverse.
-        padded = x.reshape(-1, channels).index_select(0, _halo(batch, ny, nx, x.device))
-        image = padded.view(batch, ny + 2, nx + 2, channels).permute(0, 3, 1, 2)
-        weight = weight.view(-1, 3, 3, channels).permute(0, 3, 1, 2)
-        return functional.conv2d(image, weight, self.bias.to(x.dtype)).permute(0, 2, 3, 1)
+        weight = weight.view(-1, 3, 3, x.shape[-1]).permute(0, 3, 1, 2)
+        image = functional.conv2d(x.permute(0, 3, 1, 2), weight, self.bias.to(x.dtype))
+        return image.permute(0, 2, 3, 1)
 
 
 class _Block(nn.Module):
@@ -95,11 +81,8 @@ class _Block(nn.Module):
         self.gain = nn.Parameter(torch.zeros(_CODE, width)) if conditioned else None
 
     def forward(self, x: Tensor, code: Tensor | None) -> Tensor:
-        features = soft_norm(x)
-        if self.gain is not None and code is not None:
-            features = features * (1 + code @ self.gain).to(x.dtype)[:, None, None]
-        value, gate = self.spread(features).chunk(2, dim=-1)
-        return x + self.mix(value * functional.hardtanh(gate))
+        gain = None if self.gain is None or code is None else 1 + code @ self.gain
+        return self.mix(gated(self.spread(normed(x, gain)))).add_(x)
 
 
 class CompactNetwork(nn.Module):
@@ -141,15 +124,17 @@ class CompactNetwork(nn.Module):
         if level is not None:
             phase = level[:, None] * torch.linspace(0.2, 3, _CODE // 2, device=level.device)
             code = torch.cat([phase.sin(), phase.cos()], dim=1)
-        x = self.stem(_fold(fields.permute(0, 2, 3, 1).to(working_precision(fields.device))))
+        batch, inputs, ny, nx = fields.shape
+        x = _Shuffled.apply(fields.flatten(1), *_folding(inputs, ny, nx, fields.device))
+        x = x.view(batch, ny // 2, nx // 2, -1).to(working_precision(fields.device))
+        x = self.stem(padded(x))
         tiles = [
             size // period for size, period in zip(x.shape[1:], self.position.shape, strict=True)
         ]
         x = x + self.position.to(x.dtype).repeat(tiles)
-        x = self.head(soft_norm(self._descend(x, code, 0)))
-        return (
-            _unfold(x).permute(0, 3, 1, 2).to(fields.dtype, memory_format=torch.contiguous_format)
-        )
+        x = self.head(normed(self._descend(x, code, 0), None)).to(fields.dtype)
+        order, inverse = _folding(x.shape[-1] // 4, ny, nx, fields.device)
+        return _Shuffled.apply(x.flatten(1), inverse, order).view(batch, -1, ny, nx)
 
     def _descend(self, x: Tensor, code: Tensor | None, level: int) -> Tensor:
         for block in self.down[level].children():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,9 @@ from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 
 STARTING_STATES = 32
+# PyTorch draws three times as fast as NumPy, but never beyond 5.8 σ. In a sum of so many values,
+# which is what a field is, that does not show.
+_MANY = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,11 +73,16 @@ class Noise:
     def normal(self, *shape: int) -> Tensor:
         shape = (len(self.generators), *shape)
         if not self._by_row:
-            return torch.randn(shape, generator=self._on_device, device=self.device)
-        values, is_shared = np.empty(shape, np.float32), self.generators[0] is self.generators[-1]
+            return torch.randn(
+                shape, generator=_seeded(self.generators[0], self.device), device=self.device
+            )
+        values, is_shared = torch.empty(shape), self.generators[0] is self.generators[-1]
         for row, generator in zip([values] if is_shared else values, self.generators, strict=False):
-            generator.standard_normal(dtype=np.float32, out=row)
-        return torch.from_numpy(values).to(self.device)
+            if values[0].numel() >= _MANY:
+                row.normal_(generator=_seeded(generator, values.device))
+            else:
+                generator.standard_normal(dtype=np.float32, out=row.numpy())
+        return values.to(self.device)
 
     def coins(self) -> Tensor:
         if not self._by_row:
@@ -84,9 +91,9 @@ class Noise:
             [generator.random() < 0.5 for generator in self.generators], device=self.device
         )
 
-    @cached_property
-    def _on_device(self) -> torch.Generator:
-        return torch.Generator(self.device).manual_seed(int(self.generators[0].integers(2**63)))
+
+def _seeded(generator: np.random.Generator, device: torch.device) -> torch.Generator:
+    return torch.Generator(device).manual_seed(int(generator.integers(2**63)))
 
 
 class Emulator(nn.Module):

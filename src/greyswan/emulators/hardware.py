@@ -27,7 +27,8 @@ def working_precision(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        is_wide = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        native = is_wide and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 

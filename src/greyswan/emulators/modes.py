@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from greyswan.emulators.compact_network import CompactNetwork
 from greyswan.emulators.emulator import Noise
+from greyswan.emulators.resampling import to_modes, to_points
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 
@@ -65,6 +66,7 @@ class Modes(nn.Module):
         super().__init__()
         self.grid, self.symmetries = grid, symmetries
         self.points = Grid(*(math.ceil(side / _COARSEST) * _COARSEST for side in grid.shape))
+        self._unit = math.prod(self.points.shape) ** -0.5
         ones = np.ones(grid.modal_shape)
         tables = {
             "kept": grid.kept,
@@ -107,13 +109,11 @@ class Modes(nn.Module):
         )
 
     def to_fields(self, spectra: Tensor) -> Tensor:
-        return torch.fft.irfft2(
-            self.grid.resize(spectra, self.points), s=self.points.shape, norm="ortho"
-        )
+        return to_points(spectra, self.grid, self.points, self._unit)
 
     def to_spectra(self, fields: Tensor) -> Tensor:
         """The result holds modes that are not `kept`; the next multiplier must drop them."""
-        return self.points.resize(torch.fft.rfft2(fields, norm="ortho"), self.grid)
+        return to_modes(fields, self.grid, self.points, self._unit)
 
     def white(self, noise: Noise) -> Tensor:
         return self.to_spectra(noise.normal(*self.points.shape)) * self.kept

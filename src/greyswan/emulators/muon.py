@@ -14,11 +14,14 @@ from greyswan.emulators.compact_network import hidden_matrices
 from greyswan.emulators.emulator import Phase
 from greyswan.emulators.hardware import working_precision
 
+_SMALL = 1 << 14  # Values.
+
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Push each matrix's singular values toward 1, by a quintic Newton-Schulz iteration."""
-    if matrices.shape[-2] > matrices.shape[-1]:
-        return orthogonalise(matrices.mT).mT
+    """Push each matrix's singular values toward 1, by a quintic Newton-Schulz iteration.
+
+    It is quickest with fewer rows than columns.
+    """
     x = matrices / (matrices.norm(dim=(-2, -1), keepdim=True) + 1e-12)
     x = x.to(working_precision(x.device))
     for _ in range(5):
@@ -36,16 +39,25 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        by_shape = defaultdict(list)
-        for matrix in group["params"]:
-            average = self.state[matrix].setdefault("average", torch.zeros_like(matrix))
-            average.lerp_(matrix.grad, 1 - group["momentum"])
-            by_shape[matrix.shape].append((matrix, matrix.grad.lerp(average, group["momentum"])))
-        for (rows, columns), pairs in by_shape.items():
-            matrices, updates = zip(*pairs, strict=True)
-            rate = group["lr"] * max(1, rows / columns) ** 0.5
-            for matrix, update in zip(matrices, orthogonalise(torch.stack(updates)), strict=True):
-                matrix.sub_(update, alpha=rate)
+        matrices = group["params"]
+        gradients = [matrix.grad for matrix in matrices]
+        averages = [self.state[m].setdefault("average", torch.zeros_like(m)) for m in matrices]
+        torch._foreach_lerp_(averages, gradients, 1 - group["momentum"])
+        torch._foreach_lerp_(gradients, averages, group["momentum"])
+        batches = defaultdict(list)
+        for matrix in matrices:
+            wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
+            # Zeros pass through unchanged, so the small ones are padded into one batch.
+            batches[wide.shape if wide.numel() > _SMALL else None].append(matrix)
+        for batch in batches.values():
+            pairs = [(m, m.grad) if m.shape[0] <= m.shape[1] else (m.T, m.grad.T) for m in batch]
+            sides = map(max, zip(*(wide.shape for wide, _ in pairs), strict=True))
+            updates = batch[0].new_zeros(len(batch), *sides)
+            for update, (wide, gradient) in zip(updates, pairs, strict=True):
+                update[: wide.shape[0], : wide.shape[1]] = gradient
+            for matrix, (wide, _), update in zip(batch, pairs, orthogonalise(updates), strict=True):
+                rate = group["lr"] * max(1, matrix.shape[0] / matrix.shape[1]) ** 0.5
+                wide.sub_(update[: wide.shape[0], : wide.shape[1]], alpha=rate)
 
 
 def compact_phase(name: str, learner: nn.Module, loss: Callable[..., Tensor], **rest: Any) -> Phase:

@@ -1,6 +1,7 @@
 """The emulators of Jakhar et al. (2025): a 1000-step DDPM on (u, v)."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -109,8 +110,8 @@ class PaperEmulator(Emulator):
 
     def _predict_noise(self, noisy: Tensor, places: Tensor, previous: Tensor | None) -> Tensor:
         condition = self.coordinates.expand_as(noisy) if previous is None else previous
-        precision = working_precision(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=precision == torch.bfloat16):
+        is_mixed = working_precision(self.device) == torch.bfloat16
+        with torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext():
             return self.network(torch.cat([noisy, condition], dim=1), places.float()).float()
 
     def _loss(self, windows: Tensor, generator: np.random.Generator, spent: float) -> Tensor:

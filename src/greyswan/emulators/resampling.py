@@ -1,6 +1,6 @@
-"""Between spectra and a finer grid's points, with gradients. Neither direction is scaled.
+"""Plain Fourier sums between spectra and a grid's points, with gradients.
 
-On a CPU the project's own transforms do this three times as fast as PyTorch's.
+On a CPU the project's own transforms do this two to three times as fast as PyTorch's.
 """
 
 from typing import Any
@@ -13,32 +13,34 @@ from greyswan.flow import sums
 from greyswan.flow.grid import Grid
 
 
-def to_points(spectra: Tensor, grid: Grid, points: Grid) -> Tensor:
-    if spectra.device.type == "cpu":
-        return _Sums.apply(spectra, grid, points)
-    return torch.fft.irfft2(grid.resize(spectra, points), s=points.shape, norm="forward")
+def to_points(spectra: Tensor, grid: Grid, points: Grid, scale: float = 1) -> Tensor:
+    if spectra.device.type == "cpu" and sums.suits(points):
+        return _Sums.apply(spectra, grid, points, scale)
+    return torch.fft.irfft2(grid.resize(scale * spectra, points), s=points.shape, norm="forward")
 
 
-def to_modes(fields: Tensor, grid: Grid, points: Grid) -> Tensor:
-    if fields.device.type == "cpu":
-        return _Sums.apply(fields, grid, points)
-    return points.resize(torch.fft.rfft2(fields), grid)
+def to_modes(fields: Tensor, grid: Grid, points: Grid, scale: float = 1) -> Tensor:
+    """The result may hold the Nyquist modes."""
+    if fields.device.type == "cpu" and sums.suits(points):
+        return _Sums.apply(fields, grid, points, scale)
+    return scale * points.resize(torch.fft.rfft2(fields), grid)
 
 
 class _Sums(torch.autograd.Function):
     """Either direction. Each is the other's adjoint, but for the modes that stand for two."""
 
     @staticmethod
-    def forward(context: Any, values: Tensor, grid: Grid, points: Grid) -> Tensor:
-        context.grids = grid, points
+    def forward(context: Any, values: Tensor, *how: Any) -> Tensor:
+        context.how = how
         direction = sums.to_points if values.is_complex() else sums.to_modes
-        array = values.detach().resolve_conj().contiguous().numpy()
-        return torch.from_numpy(direction(array, grid, points))
+        return torch.from_numpy(
+            direction(values.detach().resolve_conj().contiguous().numpy(), *how)
+        )
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        (gradient,), (grid, points) = gradients, context.grids
-        twice = torch.from_numpy(grid.multiplicity.astype(np.float32))
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        (gradient,), how = gradients, context.how
+        twice = torch.from_numpy(how[0].multiplicity.astype(np.float32))
         if gradient.is_complex():
-            return _Sums.apply(gradient * (1 / twice), grid, points), None, None
-        return _Sums.apply(gradient, grid, points) * twice, None, None
+            return _Sums.apply(gradient * (1 / twice), *how), None, None, None
+        return _Sums.apply(gradient, *how) * twice, None, None, None

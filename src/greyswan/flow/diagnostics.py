@@ -47,7 +47,7 @@ def velocity_and_power(vorticity: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     rows, columns = padded_shape(grid)
     if (rows, columns) != grid.shape:
         vorticity = np.pad(vorticity, ((0, 0), (0, rows - ny), (0, columns - nx)))
-    u, v = aligned(2, count, rows, columns)
+    u, v = aligned(2, count, rows, columns, make=np.empty)
     power = aligned(*inversion.shape[:2], 1, inversion.shape[-1])
     shared = inversion, power, aligned(*inversion.shape), workspace(grid)
     invert_all(np.require(vorticity, np.float32, ["C", "W"]), u, v, shared)

@@ -10,6 +10,10 @@ from greyswan.flow.lanes import Complex, Complexes, Constants, Integer, loop
 
 _UNROLLED = 32  # Longer transforms than this are not written out in full.
 
+Halves = Sequence[Complexes]
+"""Where a line's modes rest, if not in the line: those from 0 up, and the conjugates of those from
+0 down. For a real field the two are the same, and one is given."""
+
 
 def _root(turns: float) -> complex:
     root = cmath.exp(2j * cmath.pi * turns)
@@ -65,26 +69,47 @@ class Line:
         turns = np.outer(np.arange(self.inner), np.arange(self.outer)) / length
         self.twiddles = Constants(np.exp(2j * np.pi * turns))
 
-    def inverse(self, modes: Complexes, points: Complexes) -> None:
+    def inverse(self, modes: Complexes, points: Complexes, halves: Halves = ()) -> None:
         """Modes to points. The modes are overwritten."""
-        self._spread(modes)
+        self._spread(modes, halves)
         for k in loop(0, self.outer):
             self._inner_pass(modes.at(k * self.inner), 1, points.at(k), self.outer, +1)
 
-    def forward(self, points: Complexes, modes: Complexes) -> None:
+    def forward(self, points: Complexes, modes: Complexes, halves: Halves = ()) -> None:
         for k in loop(0, self.outer):
             self._inner_pass(points.at(k), self.outer, modes.at(k * self.inner), 1, -1)
-        self._gather(modes)
+        self._gather(modes, halves)
 
-    def map(self, modes: Complexes, function: Callable[[list[Complex]], list[Complex]]) -> None:
+    def map(
+        self, modes: Complexes, function: Callable[[list[Complex]], list[Complex]], halves: Halves
+    ) -> None:
         """Inverse, `function`, forward, in place: the points never leave the registers."""
-        self._spread(modes)
+        self._spread(modes, halves)
         for k in loop(0, self.outer):
             group = modes.at(k * self.inner)
             points = function(dft([group[j] for j in range(self.inner)], +1))
             for j, value in enumerate(dft(points, -1)):
                 group[j] = value
-        self._gather(modes)
+        self._gather(modes, halves)
+
+    def _side(self, first: int, count: int = 1) -> int:
+        """+1 if these modes are all kept and not negative, −1 if all kept and negative, else 0."""
+        return (first + count <= self.gap.start) - (first >= self.gap.stop)
+
+    def _read(self, halves: Halves, side: int, mode: Integer) -> Complex:
+        return halves[0][mode] if side > 0 else halves[-1][mode * -1 + self.length].conjugate()
+
+    def _write(self, halves: Halves, side: int, mode: Integer, value: Complex) -> None:
+        if side > 0:
+            halves[0][mode] = value
+        elif len(halves) == 2:
+            halves[1][mode * -1 + self.length] = value.conjugate()
+
+    def _strays(self, halves: Halves) -> list[int]:
+        """The kept modes whose part of the line is not all on one side."""
+        mixed = (t for t in range(self.outer) if not self._side(t * self.inner, self.inner))
+        modes = (t * self.inner + j for t in mixed for j in range(self.inner))
+        return [mode for mode in modes if halves and mode not in self.gap]
 
     def _skips(self, part: int) -> bool:
         return part * self.inner in self.gap and (part + 1) * self.inner - 1 in self.gap
@@ -92,25 +117,42 @@ class Line:
     def _twiddle(self, j: Integer, k: int) -> Any:
         return self.twiddles[j * self.outer + k] if k else 1.0
 
-    def _spread(self, modes: Complexes) -> None:
+    def _spread(self, modes: Complexes, halves: Halves) -> None:
         zero = Complex(0.0, 0.0)
-        for mode in self.gap:
-            if not self._skips(mode // self.inner):
-                modes[mode] = zero
+        for unused in self.gap:
+            if not self._skips(unused // self.inner):
+                modes[unused] = zero
+        if len(halves) == 2:
+            halves[0][0] = (halves[0][0] + halves[1][0].conjugate()) * 0.5
+        for stray in self._strays(halves):
+            modes[stray] = self._read(halves, self._side(stray), stray)
         for j in loop(0, self.inner):
-            x = [zero if self._skips(t) else modes[j + t * self.inner] for t in range(self.outer)]
+            x = []
+            for t in range(self.outer):
+                mode, side = j + t * self.inner, self._side(t * self.inner, self.inner)
+                if halves and side:
+                    x.append(self._read(halves, side, mode))
+                else:
+                    x.append(zero if self._skips(t) else modes[mode])
             for k, value in enumerate(dft(x, +1)):
                 modes[j + k * self.inner] = value * self._twiddle(j, k)
 
-    def _gather(self, modes: Complexes) -> None:
+    def _gather(self, modes: Complexes, halves: Halves) -> None:
         for j in loop(0, self.inner):
             x = [
                 modes[j + k * self.inner] * self._twiddle(j, k).conjugate()
                 for k in range(self.outer)
             ]
             for t, value in enumerate(dft(x, -1)):
-                if not self._skips(t):
-                    modes[j + t * self.inner] = value
+                mode, side = j + t * self.inner, self._side(t * self.inner, self.inner)
+                if halves and side:
+                    self._write(halves, side, mode, value)
+                elif not self._skips(t):
+                    modes[mode] = value
+        for stray in self._strays(halves):
+            self._write(halves, self._side(stray), stray, modes[stray])
+        if len(halves) == 2:
+            halves[1][0] = halves[0][0].conjugate()
 
     def _inner_pass(self, x: Complexes, x_step: int, y: Complexes, y_step: int, sign: int) -> None:
         n = self.inner

@@ -33,10 +33,11 @@ def _stage(grid: Grid, scheme: str, stage: Index, *arrays: Reals) -> None:
     inversion, advection, coefficients, top_speed, work = arrays[3:]
 
     def stresses(points: list[tuple[Real, Real]]) -> list[Complex]:
-        fastest = top_speed[0]
-        for u, v in points:
-            fastest = equation.speed(u, v).maximum(fastest)
-        top_speed[0] = fastest
+        with (stage % (len(SCHEMES[scheme].stages) - 1)).equals(0):  # The start, or a step's end.
+            fastest = top_speed[0]
+            for u, v in points:
+                fastest = equation.speed(u, v).maximum(fastest)
+            top_speed[0] = fastest
         return [Complex(*equation.stresses(u, v)) for u, v in points]
 
     top_speed[0] = 0.0
@@ -113,7 +114,7 @@ class KernelSolver:
         )
         top_speed = aligned(WIDTH)
         top_speed[:] = state["speed"]
-        out = aligned(snapshots, *padded_shape(self.observed))
+        out = aligned(snapshots, *padded_shape(self.observed), make=np.empty)
         registers, work = (omega, memory, probe, top_speed), workspace(grid.dealiased)
         out[self._advance(registers, self._tables, stages, ladder, out, work) :] = np.nan
         for name, packed in (("omega", omega), ("memory", memory)):

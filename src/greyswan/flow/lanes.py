@@ -41,7 +41,7 @@ class Index:
     def __mul__(self, other: "Integer") -> "Index":
         return Index(_builder.mul(self.value, _integer(other)))
 
-    def __mod__(self, other: int) -> "Index":
+    def __mod__(self, other: "Integer") -> "Index":
         return Index(_builder.urem(self.value, _integer(other)))
 
     __radd__, __rmul__ = __add__, __mul__
@@ -58,8 +58,17 @@ def _integer(index: Integer) -> Any:
     return index.value if isinstance(index, Index) else _INT(index)
 
 
-def _vector(number: Any) -> Any:
-    return number.value if isinstance(number, Real) else _VECTOR([float(number)] * WIDTH)
+def _vector(number: Any, kind: Any = _VECTOR) -> Any:
+    return number.value if isinstance(number, Real) else kind([float(number)] * kind.count)
+
+
+def _call(name: str, result: Any, *arguments: Any) -> Any:
+    """An LLVM intrinsic, named without the type of its last argument."""
+    last = arguments[-1].type
+    name = f"llvm.{name}.{f'v{last.count}' if isinstance(last, ir.VectorType) else ''}f32"
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(_builder.module, signature, name)
+    return _builder.call(function, arguments, fastmath=["reassoc"])
 
 
 class Real:
@@ -77,14 +86,14 @@ class Real:
     def __add__(self, other: Any) -> "Real":
         if other == 0:
             return self
-        return Real(_builder.fadd(self.value, _vector(other), flags=["contract"]))
+        return Real(_builder.fadd(self.value, self._like(other), flags=["contract"]))
 
     def __mul__(self, other: Any) -> Any:
         if other == 0:
             return 0.0
         if other in (1, -1):
             return self if other == 1 else -self
-        return Real(_builder.fmul(self.value, _vector(other), flags=["contract"]))
+        return Real(_builder.fmul(self.value, self._like(other), flags=["contract"]))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -98,13 +107,39 @@ class Real:
         return -self + other
 
     def __abs__(self) -> "Real":
-        signature = ir.FunctionType(_VECTOR, [_VECTOR])
-        fabs = cgutils.get_or_insert_function(_builder.module, signature, f"llvm.fabs.v{WIDTH}f32")
-        return Real(_builder.call(fabs, [self.value]))
+        return Real(_call("fabs", self.value.type, self.value))
 
-    def maximum(self, other: "Real") -> "Real":
-        larger = _builder.fcmp_ordered(">", self.value, other.value)
-        return Real(_builder.select(larger, self.value, other.value))
+    def maximum(self, other: Any) -> "Real":
+        """`other`, if either is NaN."""
+        other = self._like(other)
+        return Real(
+            _builder.select(_builder.fcmp_ordered(">", self.value, other), self.value, other)
+        )
+
+    def within(self, limit: float) -> "Real":
+        """Held between ±limit."""
+        return -(-self.maximum(-limit)).maximum(-limit)
+
+    def is_below(self, limit: float) -> "Real":
+        below = _builder.fcmp_ordered("<", self.value, self._like(limit))
+        return Real(_builder.uitofp(below, self.value.type))
+
+    def mean(self) -> "Real":
+        """Over the lanes, in every lane."""
+        total = _call("vector.reduce.fadd", _FLOAT, _FLOAT(-0.0), self.value)
+        return self._filled(_builder.fmul(total, _FLOAT(1 / self.value.type.count)))
+
+    def inverse_root(self) -> "Real":
+        """Of lanes that are all alike."""
+        root = _call("sqrt", _FLOAT, _builder.extract_element(self.value, _LANE(0)))
+        return self._filled(_builder.fdiv(_FLOAT(1), root))
+
+    def _like(self, number: Any) -> Any:
+        return _vector(number, self.value.type)
+
+    def _filled(self, number: Any) -> "Real":
+        first = Real(_builder.insert_element(self._like(0), number, _LANE(0)))
+        return _shuffle(first, first, [0] * self.value.type.count)
 
 
 class Complex:
@@ -147,6 +182,36 @@ class Reals:
         _builder.store(_vector(number), self.at(index).pointer, align=4)
 
 
+class Rows:
+    """Float32 or bfloat16 numbers at an address, indexed in rows that are each one `Real`."""
+
+    def __init__(self, address: Index, length: int, is_half: bool) -> None:
+        self.length, self.is_half = length, is_half
+        self.floats, self.words = (ir.VectorType(kind, length) for kind in (_FLOAT, _LANE))
+        self.stored = ir.VectorType(ir.IntType(16), length) if is_half else self.floats
+        self.pointer = _builder.inttoptr(address.value, self.stored.element.as_pointer())
+
+    def __getitem__(self, index: Index) -> Real:
+        row = _builder.load(self._at(index), align=2)
+        if self.is_half:
+            row = _builder.shl(_builder.zext(row, self.words), self._each(16))
+        return Real(_builder.bitcast(row, self.floats))
+
+    def __setitem__(self, index: Index, number: Any) -> None:
+        row = _vector(number, self.floats)
+        if self.is_half:  # Round to the nearest, and keep the top half of the bits.
+            row = _builder.add(_builder.bitcast(row, self.words), self._each(0x8000))
+            row = _builder.trunc(_builder.lshr(row, self._each(16)), self.stored)
+        _builder.store(row, self._at(index), align=2)
+
+    def _each(self, number: int) -> Any:
+        return self.words([number] * self.length)
+
+    def _at(self, index: Index) -> Any:
+        first = _builder.gep(self.pointer, [_integer(index * self.length)])
+        return _builder.bitcast(first, self.stored.as_pointer())
+
+
 class Complexes:
     """A float32 array in which vectors of real and of imaginary parts alternate."""
 
@@ -179,8 +244,7 @@ class Constants:
         parts = []
         for part in (0, 1):
             number = _builder.load(_builder.gep(self.table, [_INT(0), _integer(index * 2 + part)]))
-            first = Real(_builder.insert_element(_vector(0), number, _LANE(0)))
-            parts.append(_shuffle(first, first, [0] * WIDTH))
+            parts.append(Real(_vector(0))._filled(number))
         return Complex(*parts)
 
 
@@ -192,7 +256,7 @@ def loop(start: int, stop: Integer) -> Iterator[Index]:
 
 def _shuffle(first: Real, second: Real, lanes: list[int]) -> Real:
     return Real(
-        _builder.shuffle_vector(first.value, second.value, ir.VectorType(_LANE, WIDTH)(lanes))
+        _builder.shuffle_vector(first.value, second.value, ir.VectorType(_LANE, len(lanes))(lanes))
     )
 
 
@@ -214,7 +278,8 @@ def routine(function: Callable[..., None], *constants: object) -> str:
     numba keys its cache on the names that a kernel uses but watches only the kernel's own file,
     so the name includes a digest of every source file that a routine can draw on.
     """
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    paths = {*Path(__file__).parent.glob("*.py"), Path(function.__code__.co_filename)}
+    sources = b"".join(path.read_bytes() for path in sorted(paths))
     digest = hashlib.sha256(sources + repr((constants, WIDTH)).encode()).hexdigest()[:16]
     name = f"{function.__name__}_{digest}"
     _routines[name] = lambda *arguments: function(*constants, *arguments)
@@ -254,9 +319,9 @@ def vectors(count: int) -> int:
     return -(-count // WIDTH)
 
 
-def aligned(*shape: int) -> np.ndarray:
-    """Float32 zeros that start on a cache line: a vector that straddles two costs double."""
+def aligned(*shape: int, make: Callable[..., np.ndarray] = np.zeros) -> np.ndarray:
+    """A float32 array that starts on a cache line: a vector that straddles two costs double."""
     size = math.prod(shape)
-    spare = np.zeros(size + 16, np.float32)
+    spare = make(size + 16, np.float32)
     start = -spare.ctypes.data % 64 // 4
     return spare[start : start + size].reshape(shape)

@@ -61,6 +61,7 @@ class Transform:
 
     Between the two axes the data rests in the workspace. `from_modes` and `from_points` put it
     there, `to_modes` and `to_points` take it out, and `map_points` changes it where it lies.
+    Two fields a and b rest as a + ib and a − ib, which are the halves of the line of a + ib.
     """
 
     def __init__(self, modes: Grid, points: Grid, work: Reals, count: int = 2) -> None:
@@ -75,7 +76,9 @@ class Transform:
         """Start from `spectra(mode)`, where `mode` counts vectors in the packed layout."""
         for block in loop(0, self.kx_blocks):
             for mode, row in self._rows(block):
-                for line, value in zip(self.lines, spectra(mode), strict=False):
+                a, *b = spectra(mode)
+                halves = [a + 1j * b[0], a - 1j * b[0]] if b else [a]
+                for line, value in zip(self.lines, halves, strict=False):
                     line[row] = value
             for field in loop(0, self.count):
                 self.along_y.inverse(self._line(field), self.spare)
@@ -90,14 +93,20 @@ class Transform:
                     _transpose(along_x, 2, along_y, 2)
                 self.along_y.forward(self.spare, self._line(field))
             for mode, row in self._rows(block):
-                yield mode, [line[row] for line in self.lines[: self.count]]
+                plus, *minus = (line[row] for line in self.lines[: self.count])
+                yield (
+                    mode,
+                    [(plus + minus[0]) * 0.5, (plus - minus[0]) * -0.5j] if minus else [plus],
+                )
 
     def map_points(self, function: Callable[[list[tuple[Real, Real]]], list[Complex]]) -> None:
         """Replace the two fields by two pointwise functions of them, a few points at a time."""
         for block in loop(0, self.y_blocks):
-            self._join(block)
-            self.along_x.map(self.lines[0], lambda z: function([(p.real, p.imag) for p in z]))
-            self._separate(block)
+            self.along_x.map(
+                self.lines[0],
+                lambda z: function([(p.real, p.imag) for p in z]),
+                self._halves(block),
+            )
 
     def to_points(self, *fields: Reals) -> None:
         for block in loop(0, self.y_blocks):
@@ -116,20 +125,21 @@ class Transform:
 
     def load_strip(self, block: Index) -> Complexes:
         """The points of a vector of rows, along x, with the fields as real and imaginary parts."""
-        self._join(block)
-        self.along_x.inverse(self.lines[0], self.spare)
+        self.along_x.inverse(self.lines[0], self.spare, self._halves(block))
         return self.spare
 
     def store_strip(self, block: Index) -> None:
         """Undo `load_strip`, with whatever its points now hold."""
-        self.along_x.forward(self.spare, self.lines[0])
-        self._separate(block)
+        self.along_x.forward(self.spare, self.lines[0], self._halves(block))
 
     def _line(self, field: Index) -> Complexes:
         return self.lines[0].at(field * max(padded_shape(self.points)))
 
     def _resting(self, field: Integer, y_block: Index) -> Complexes:
         return self.rest.at((y_block * 2 + field) * (self.kx_blocks * WIDTH))
+
+    def _halves(self, y_block: Index) -> list[Complexes]:
+        return [self._resting(field, y_block) for field in range(self.count)]
 
     def _rows(self, block: Index) -> Iterator[tuple[Index, Index]]:
         """Each kept ky, as a place among the packed modes and as a place in a line."""
@@ -153,28 +163,6 @@ class Transform:
             for part, field in enumerate(fields):
                 line = self.spare.at(x_block * WIDTH).parts.at(part)
                 yield line, field.at(block * (WIDTH * stride) + x_block), stride
-
-    def _join(self, block: Index) -> None:
-        """Build the modes of a + ib from those of the real fields a and b at kx ≥ 0."""
-
-        def pair(kx: Integer) -> list[Complex]:
-            both = [self._resting(field, block)[kx] for field in range(self.count)]
-            return both + [Complex(0.0, 0.0)] * (2 - self.count)
-
-        line = self.lines[0]
-        line[0] = Complex(*(value.real for value in pair(0)))
-        for kx in loop(1, self.kx + 1):
-            a, b = pair(kx)
-            line[kx], line[kx * -1 + self.points.nx] = a + 1j * b, (a - 1j * b).conjugate()
-
-    def _separate(self, block: Index) -> None:
-        """Undo `_join`."""
-        line = self.lines[0]
-        a, b = (self._resting(field, block) for field in (0, 1))
-        a[0], b[0] = line[0].real, line[0].imag
-        for kx in loop(1, self.kx + 1):
-            plus, minus = line[kx], line[kx * -1 + self.points.nx].conjugate()
-            a[kx], b[kx] = (plus + minus) * 0.5, (plus - minus) * -0.5j
 
 
 def _transpose(source: Reals, source_step: int, target: Reals, target_step: int) -> None:

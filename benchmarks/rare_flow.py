@@ -1,8 +1,8 @@
 """Splitting on `jets` beside brute force, and what its kick does to the climate.
 
-python benchmarks/rare_flow.py WORK [SEED]
+python benchmarks/rare_flow.py WORK
 
-It takes about an hour of one core, and keeps what is finished in WORK.
+It takes about two hours of one core, and keeps what is finished in WORK.
 """
 
 import json
@@ -19,6 +19,10 @@ from greyswan.flow.diagnostics import complete, variances
 from greyswan.rare_events.branching import NOISE
 
 EVENTS = ("v", "max", 9.15), ("vorticity", "max", 44.5), ("u", "min", -7.95)
+RUNS = [
+    *(("jets", seed, event, {}) for seed in (100, 101) for event in EVENTS),
+    ("jets-dynamic", 100, EVENTS[0], {"members": 256, "snapshots": 50_000}),
+]
 REFERENCE = Path(__file__).parents[1] / "tests" / "data" / "jets_levels.csv"
 SIGNS = {"max": 1, "min": -1}
 BLOCK = 2000  # Snapshots, far longer than a cluster of events.
@@ -52,33 +56,51 @@ def on_curve(found, level):
     ]
 
 
+def split(work, model, seed, event, sizes):
+    """A run, and what direct sampling takes for a snapshot."""
+    options = dict(zip(("variable", "tail", "level"), event, strict=True), seed=seed, **sizes)
+    found = kept(
+        work / f"{model}-{event[0]}-{event[1]}-{seed}.json", lambda: timed(model, **options)
+    )
+    sizes = {"members": 1, "snapshots": 20_000} if model == "jets" else {"snapshots": 1000}
+    direct = kept(
+        work / f"{model}-direct-{seed}.json",
+        lambda: timed(model, variable="v", level=7, method="direct", **sizes),
+    )
+    return {**found, "seed": seed, "direct": direct["seconds"] / direct["snapshots"]}
+
+
 def beside_brute_force(runs, truth):
     reference = pd.read_csv(REFERENCE).set_index(["variable", "tail", "return_period"])
-    print("| Tail | Level | Splitting | Brute force | Independent solver |\n" + "|---" * 5 + "|")
-    for (variable, tail, _), found in runs.items():
+    print("| Tail | Level | Independent solver | Brute force | Splitting, by seed |")
+    for variable, tail, _ in EVENTS:
+        name = f"{variable}_{tail}"
+        own = [run for run in runs if (run["name"], run["curve_of"]) == ("jets", name)]
         for period in (10_000, 100_000):
             level = reference.level[variable, tail, period]
-            chance, lower, upper = on_curve(found, abs(level))
-            true, error, _ = counted(SIGNS[tail] * truth[f"{variable}_{tail}"].values, abs(level))
+            true, error, _ = counted(SIGNS[tail] * truth[name].values, abs(level))
+            found = ("{:.1e} ({:.1e} to {:.1e})".format(*on_curve(run, abs(level))) for run in own)
             print(
-                f"| {variable} {tail} | {level:.2f} | {chance:.1e} ({lower:.1e} to {upper:.1e}) | "
-                f"{true:.1e} ± {2 * error:.0%} | {1 / period:.0e} |"
+                f"| {variable} {tail} | {level:.2f} | {1 / period:.0e} | "
+                f"{true:.1e} ± {2 * error:.0%} | {' | '.join(found)} |"
             )
 
 
-def beside_direct(runs, truth, direct):
-    each = direct["seconds"] / direct["snapshots"]
-    print(f"\nDirect sampling: {1e3 * each:.3f} ms a snapshot")
-    print("| Event | Probability | Relative error | Seconds | Cluster | Direct, s | Ratio |")
-    for (variable, tail, level), found in runs.items():
-        peaks = SIGNS[tail] * truth[f"{variable}_{tail}"].values
-        cluster = counted(peaks, np.quantile(peaks, 1 - 1e-5))[2]
-        worth = found["effective_sample_size"]
-        seconds = each * cluster * worth / found["probability"]
+def beside_direct(runs, truth):
+    print(
+        "\n| Model | Event | Seed | Probability | Error | Seconds | Cluster | Direct, s | Ratio |"
+    )
+    for run in runs:
+        peaks = SIGNS[run["tail"]] * truth[run["curve_of"]].values
+        cluster, worth = (
+            counted(peaks, np.quantile(peaks, 1 - 1e-5))[2],
+            run["effective_sample_size"],
+        )
+        seconds = run["direct"] * cluster * worth / run["probability"]
         print(
-            f"| {variable} {tail} {level} | {found['probability']:.1e} | {worth**-0.5:.0%} | "
-            f"{found['seconds']:.0f} | {cluster:.1f} | {seconds:,.0f} | "
-            f"{seconds / found['seconds']:.0f} |"
+            f"| {run['name']} | {run['curve_of']} {run['level']} | {run['seed']} | "
+            f"{run['probability']:.1e} | {worth**-0.5:.0%} | {run['seconds']:.0f} | "
+            f"{cluster:.1f} | {seconds:,.0f} | {seconds / run['seconds']:.1f} |"
         )
 
 
@@ -118,21 +140,15 @@ def kick_beside_none(work, truth):
         print(f"| {name} | {kicked[name].mean() / mean - 1:+.2%} | {error[name] / mean:.2%} |")
 
 
-def main(work, seed=100):
+def main(work):
     work.mkdir(exist_ok=True)
-    runs = {}
-    for variable, tail, level in EVENTS:
-        options = {"variable": variable, "tail": tail, "level": level, "seed": seed}
-        path = work / f"{variable}-{tail}-{seed}.json"
-        runs[variable, tail, level] = kept(path, lambda options=options: timed("jets", **options))
-    options = {"variable": "v", "level": 7, "method": "direct", "members": 1, "snapshots": 20_000}
-    direct = kept(work / "direct.json", lambda: timed("jets", **options))
+    runs = [split(work, *run) for run in RUNS]
     size = {"members": 16, "snapshots": 400_000, "extremes_only": True}
     truth = greyswan.simulate(work / "brute.zarr", seed=71, **size)
     beside_brute_force(runs, truth)
-    beside_direct(runs, truth, direct)
+    beside_direct(runs, truth)
     kick_beside_none(work, truth)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    main(Path(sys.argv[1]))

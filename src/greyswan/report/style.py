@@ -89,6 +89,9 @@ def draw_map(axes: Axes, field: np.ndarray, like: np.ndarray) -> Any:
 def data_address(figure: Figure) -> str:
     """The figure as the `src` of an image, for a page that stands alone."""
     buffer = io.BytesIO()
+    if engine := figure.get_layout_engine():  # Left in place, it has everything drawn twice.
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     figure.savefig(
         buffer, format="svg", dpi=110, metadata={"Date": None, "Creator": None, "Type": None}
     )

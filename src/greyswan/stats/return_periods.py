@@ -75,13 +75,14 @@ class Tail:
     def extremal_index(self, level: float) -> float:
         """Separate events per peak beyond a level, or among the 25 strongest if it is rarer."""
         level = min(level, self.ranked[min(_EVENTS, len(self.ranked) - 1)])
-        return extremal_index(self._times[self.series > level])
+        places = np.flatnonzero(self.series > level)
+        return extremal_index(places if self._times is None else self._times[places])
 
     @cached_property
-    def _times(self) -> np.ndarray:
+    def _times(self) -> np.ndarray | None:
+        """Each peak's time on a clock that follows the seasons, if there are any."""
         is_high = self.series > self.level(20)
-        is_seasonal = self.cycle > 1 and is_high.any()
-        return seasonal_time(is_high, self.cycle) if is_seasonal else np.arange(len(self.series))
+        return seasonal_time(is_high, self.cycle) if self.cycle > 1 and is_high.any() else None
 
     @property
     def is_bounded(self) -> bool:
@@ -96,7 +97,7 @@ class Tail:
         return levels(self.ranked, periods)
 
     def count_beyond(self, level: float) -> int:
-        return int(np.count_nonzero(self.ranked > level))
+        return int(np.count_nonzero(self.series > level))
 
     def quartiles(self, periods: np.ndarray) -> np.ndarray:
         """The 25th and 75th percentiles of the longest members' own levels, (2, period)."""

@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tested PyTorch. To use another, run for example: make demo CONSTRAINTS=
 CONSTRAINTS ?= -c constraints.txt
 
-.PHONY: demo test check benchmark
+.PHONY: demo test check docs benchmark
 
 demo: .venv/installed
 	$(BIN)/greyswan demo
@@ -16,7 +16,11 @@ check: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: .venv/installed
+	$(BIN)/mkdocs build
+
 benchmark: .venv/installed .venv-peers/installed
+	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/solver.py --peer .venv-peers/bin/python
 
 .venv/installed: pyproject.toml constraints.txt

@@ -38,7 +38,7 @@ def rates():
     import numpy as np
     import torch
 
-    from greyswan.emulators.hardware import working_precision
+    from greyswan.hardware import working_precision
 
     plain, block = np.ones((2048, 2048), np.float32), bytes(1 << 27)
     working = torch.from_numpy(plain).to(working_precision(torch.device("cpu")))

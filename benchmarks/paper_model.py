@@ -1,10 +1,10 @@
 """The paper's model at full size on 64 x 64 points, timed over a few steps."""
 
-from greyswan.emulators.hardware import choose_device
 from greyswan.emulators.paper import PaperEmulator
 from greyswan.emulators.timing import seconds_per_snapshot, seconds_per_step
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
+from greyswan.hardware import choose_device
 from greyswan.progress import duration
 
 emulator = PaperEmulator(Grid(64, 64), Symmetries(), "static").to(choose_device("auto"))

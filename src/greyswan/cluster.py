@@ -20,7 +20,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from greyswan import progress
-from greyswan.commands.arguments import complaint
+from greyswan.arguments import complaint
 from greyswan.errors import GreyswanError
 from greyswan.outputs import read_toml
 from greyswan.tasks import Result, run_all, side_by_side

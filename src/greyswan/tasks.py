@@ -48,7 +48,7 @@ def side_by_side(tasks: Sequence[Callable[[], Result]], *, device: str = "cpu") 
 
     Two compact trainings on a core each finish 1.5 times sooner than in turn on both.
     """
-    from greyswan.emulators.hardware import choose_device, sharing_threads
+    from greyswan.hardware import choose_device, sharing_threads
 
     workers = max(1, min(cores(), len(tasks))) if choose_device(device).type == "cpu" else 1
     with sharing_threads(workers), threads(workers) as pool:

@@ -10,10 +10,10 @@ import torch
 
 from greyswan.emulators.emulator import Noise
 from greyswan.emulators.saved import build
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.domain import Domain
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
-from greyswan.records.declaration import Declaration
 
 META, GRID = torch.device("meta"), Grid(16, 16)
 FLOW = Declaration(grid=GRID, spacing=1, symmetries=Symmetries.of_forcing(4, 4))

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import greyswan
+from greyswan.fields.declaration import Declaration
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
-from greyswan.records.declaration import Declaration
 from greyswan.records.store import Plan
 from greyswan.records.writing import write_record
 

@@ -3,10 +3,10 @@ import pytest
 import scipy.signal
 import scipy.stats
 
+from greyswan.fields.declaration import Declaration
 from greyswan.flow.diagnostics import complete
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
-from greyswan.records.declaration import Declaration
 from greyswan.stats import climate
 from greyswan.stats.flow_summary import FlowSummariser
 from greyswan.stats.forecasts import ensemble_scores

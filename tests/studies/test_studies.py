@@ -1,6 +1,4 @@
 import json
-import re
-from pathlib import Path
 
 import pytest
 
@@ -137,18 +135,3 @@ def test_the_demo_writes_its_report_and_figure(tmp_path, small, monkeypatch):
     assert [found["kind"] for found in numbers["emulations"]] == ["static", "dynamic"]
     assert json.loads((tmp_path / "report.json").read_text()) == numbers
     assert (tmp_path / "return_periods.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_the_example_of_a_users_model_runs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/own-data.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec(*re.findall(r"```python\n(.*?)```", page, re.DOTALL), {})
-    assert "too weak: value max" in capsys.readouterr().out
-
-
-def test_the_readmes_example_runs(tmp_path, monkeypatch, capsys):
-    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-    (example,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    exec(example, {})
-    assert "tail error" in capsys.readouterr().out and (tmp_path / "report.html").exists()

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
-from greyswan.commands.arguments import Location, Whole, checked
+from greyswan.arguments import Location, Whole, checked
 from greyswan.errors import GreyswanError
 from greyswan.flow.diagnostics import complete
 from greyswan.flow.grid import Grid

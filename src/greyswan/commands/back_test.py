@@ -43,6 +43,11 @@ def back_test(training: Subject, folder: Path, recipe: dict[str, Any], wanted: W
     reading.require_fields(training.opened, "the back-test")
     record, tails = training.record, training.portrait.audited
     observables = training.observables
+    options = dict(recipe)
+    model = options.pop("model")
+    is_static = kind_of(model, options.get("kind")) == "static"
+    if is_static and any(one.window > 1 for one in observables):
+        raise GreyswanError("a static model has no running mean; drop the observable's window")
     series = replaying.observe(record, observables)
     least = len(tails) / _MOST_HELD_OUT
     periods = {name: max(least, intervals.claimed(tail)) for name, tail in tails.items()}
@@ -60,13 +65,7 @@ def back_test(training: Subject, folder: Path, recipe: dict[str, Any], wanted: W
         [row[:length] for row, length in zip(is_strong, lengths, strict=True)]
     )
     censored = pooling.flatten(record, 0).isel(time=is_kept)
-    options = dict(recipe)
-    model = options.pop("model")
     fitted, is_own = refit(model, censored, folder / "model", **options), not isinstance(model, str)
-    is_dynamic = kind_of(model, options.get("kind")) == "dynamic"
-    windowed = [one for one in observables if one.window > 1]
-    if windowed and not is_dynamic:
-        raise GreyswanError("a static model has no running mean; drop the observable's window")
     sample(
         fitted,
         folder / "emulation.zarr",

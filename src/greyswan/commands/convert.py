@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from greyswan.commands.arguments import Location, Positive, checked
+from greyswan.arguments import Location, Positive, checked
 from greyswan.errors import GreyswanError
 from greyswan.records import reading
 from greyswan.records.copying import StoredFields, plan_like

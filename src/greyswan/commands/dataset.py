@@ -4,7 +4,7 @@ from typing import Any
 
 import xarray as xr
 
-from greyswan.commands.arguments import Location
+from greyswan.arguments import Location
 from greyswan.commands.simulate import simulate
 from greyswan.errors import GreyswanError
 

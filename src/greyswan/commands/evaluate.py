@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from greyswan.commands.arguments import Location, checked
+from greyswan.arguments import Location, checked
 from greyswan.commands.judging import Subject, for_json, judge
 from greyswan.errors import GreyswanError
 from greyswan.fields.observables import Wanted

@@ -9,10 +9,10 @@ import xarray as xr
 from greyswan.emulators.examples import Examples
 from greyswan.errors import GreyswanError
 from greyswan.fields.clock import WHOLE_YEAR, Clock
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.domain import SOLENOIDAL
 from greyswan.flow.diagnostics import Fields, complete, variances
 from greyswan.records import reading
-from greyswan.records.declaration import Declaration
 
 FEWEST_SNAPSHOTS = 48
 MOST_VALUES = 1 << 30  # Snapshots times cells times variables: 4 GiB in memory.

@@ -9,13 +9,13 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
-from greyswan.commands.arguments import Count, Location, Positive, checked
+from greyswan.arguments import Count, Location, Positive, checked
 from greyswan.errors import GreyswanError
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.domain import find
 from greyswan.fields.observables import Observable, Wanted
 from greyswan.records import reading, replaying
 from greyswan.records.copying import observables_in
-from greyswan.records.declaration import Declaration
 from greyswan.records.portraying import tail_of
 from greyswan.stats import dependence
 from greyswan.stats.comparison import Numbers

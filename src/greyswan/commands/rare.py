@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
-from greyswan.commands.arguments import Count, Location, Members, Whole, checked
+from greyswan.arguments import Count, Location, Members, Whole, checked
 from greyswan.commands.rare_methods import Search
 from greyswan.commands.rare_sources import System, system_of
 from greyswan.errors import GreyswanError

@@ -15,12 +15,12 @@ from greyswan.commands.sample import load_model, own_model
 from greyswan.emulators.emulator import Noise
 from greyswan.emulators.saved import DESCRIPTION, SHIPPED, Model
 from greyswan.errors import GreyswanError
+from greyswan.fields.declaration import Declaration
 from greyswan.flow.diagnostics import Fields
 from greyswan.flow.presets import Flow
 from greyswan.rare_events.branching import Runs
 from greyswan.rare_events.guiding import Guided
 from greyswan.records import reading
-from greyswan.records.declaration import Declaration
 from greyswan.records.driven import KickedSolver, SeededEmulator
 from greyswan.records.emulator_source import BURN_IN, EmulatorSource
 from greyswan.records.populations import Event

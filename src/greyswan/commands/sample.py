@@ -10,19 +10,19 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
-from greyswan.commands.arguments import Count, Location, Members, Whole, checked
+from greyswan.arguments import Count, Location, Members, Whole, checked
 from greyswan.commands.examples import as_snapshots, emulated_declaration
-from greyswan.emulators.hardware import choose_device
 from greyswan.emulators.saved import SHIPPED, Model, shipped
 from greyswan.emulators.timing import seconds_per_snapshot
 from greyswan.errors import GreyswanError
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.observables import Wanted
 from greyswan.flow.diagnostics import FIELDS, Fields
+from greyswan.hardware import choose_device
 from greyswan.outputs import Settings, is_finished
 from greyswan.progress import log, warn_if_long
 from greyswan.records import own_source, reading
 from greyswan.records.conforming import conform
-from greyswan.records.declaration import Declaration
 from greyswan.records.emulator_source import BURN_IN, EmulatorSource
 from greyswan.records.store import Plan, observables_for
 from greyswan.records.writing import write_record

@@ -9,14 +9,14 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
-from greyswan.commands.arguments import Count, Location, Members, Positive, Whole, checked
+from greyswan.arguments import Count, Location, Members, Positive, Whole, checked
 from greyswan.errors import GreyswanError
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.observables import Wanted
 from greyswan.flow.diagnostics import FIELDS
 from greyswan.flow.grid import Grid
 from greyswan.flow.presets import Flow
 from greyswan.outputs import to_toml
-from greyswan.records.declaration import Declaration
 from greyswan.records.reading import read_field
 from greyswan.records.solver_source import SolverSource
 from greyswan.records.store import Plan, observables_for

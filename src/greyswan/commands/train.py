@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from greyswan.commands.arguments import (
+from greyswan.arguments import (
     BestOf,
     Count,
     Location,
@@ -25,12 +25,12 @@ from greyswan.commands.examples import emulated_declaration, read_examples
 from greyswan.commands.selection import validation_error
 from greyswan.emulators.emulator import Emulator
 from greyswan.emulators.examples import Examples, held_out_from
-from greyswan.emulators.hardware import choose_device
 from greyswan.emulators.saved import DESCRIPTION, Model, build
 from greyswan.emulators.team import Team
 from greyswan.emulators.timing import seconds_per_step
 from greyswan.emulators.training import Budget, fit
 from greyswan.errors import GreyswanError
+from greyswan.hardware import choose_device
 from greyswan.outputs import UNFINISHED, produce, read_toml, require_space
 from greyswan.progress import log, track, warn_if_long
 from greyswan.records import own_source, reading

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from greyswan.emulators.fused import gated, normed, padded
-from greyswan.emulators.hardware import working_precision
+from greyswan.hardware import working_precision
 
 _CODE = 32  # Width of the noise level's code.
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from greyswan.emulators.compact_network import hidden_matrices
 from greyswan.emulators.emulator import Phase
-from greyswan.emulators.hardware import working_precision
+from greyswan.hardware import working_precision
 
 _SMALL = 1 << 14  # Values.
 

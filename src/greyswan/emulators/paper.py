@@ -9,13 +9,13 @@ from torch import Tensor
 
 from greyswan.emulators.emulator import Emulator, Noise, Phase
 from greyswan.emulators.examples import Examples
-from greyswan.emulators.hardware import working_precision
 from greyswan.emulators.modes import fixed_once_trained
 from greyswan.emulators.paper_network import PaperNetwork
 from greyswan.emulators.samplers import SAMPLERS, linear_schedule, subsequence
 from greyswan.errors import GreyswanError
 from greyswan.flow.grid import Grid, velocity
 from greyswan.flow.symmetries import Symmetries
+from greyswan.hardware import working_precision
 
 EPOCHS, _BATCH = 800, 16
 _PEAK_RATE, _LAST_RATE = 3e-4, 1e-6

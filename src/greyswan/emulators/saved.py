@@ -17,10 +17,10 @@ from greyswan.emulators.static import CompactStatic
 from greyswan.emulators.tensors import load_tensors, save_tensors
 from greyswan.errors import GreyswanError
 from greyswan.fields.clock import Clock
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.domain import Domain
 from greyswan.flow.grid import Grid
 from greyswan.outputs import read_toml, require_finished, to_toml
-from greyswan.records.declaration import Declaration
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.toml", "weights.safetensors"

@@ -9,10 +9,10 @@ import xarray as xr
 
 from greyswan.errors import GreyswanError
 from greyswan.fields.clock import Clock
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.domain import find
 from greyswan.flow.diagnostics import FIELDS
 from greyswan.records import reading
-from greyswan.records.declaration import Declaration
 
 _SPELLINGS = {"kelvin": "k", "degk": "k", "celsius": "degc", "°c": "degc", "degreesc": "degc"}
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from greyswan.emulators.emulator import Noise
-from greyswan.emulators.hardware import sharing_threads
 from greyswan.emulators.saved import Model
 from greyswan.flow.diagnostics import Fields
+from greyswan.hardware import sharing_threads
 from greyswan.records.streaming import block_for, groups_of
 from greyswan.stats.summary import Arrays
 from greyswan.tasks import cores

@@ -14,11 +14,11 @@ import numpy as np
 import xarray as xr
 
 from greyswan.errors import GreyswanError
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.domain import Domain, plain
 from greyswan.flow.diagnostics import Fields
 from greyswan.flow.symmetries import Symmetries
 from greyswan.outputs import DeadEndError
-from greyswan.records.declaration import Declaration
 from greyswan.records.streaming import block_for
 from greyswan.stats.summary import Arrays
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.observables import Observable, running_mean
 from greyswan.flow.diagnostics import Fields, complete, variances
-from greyswan.records.declaration import Declaration
 from greyswan.records.streaming import Source, groups_of
 from greyswan.stats.summary import Arrays
 

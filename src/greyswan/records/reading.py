@@ -12,12 +12,12 @@ import xarray as xr
 
 from greyswan.errors import GreyswanError
 from greyswan.fields.clock import WHOLE_YEAR, Clock
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.domain import Domain, closes
 from greyswan.flow.diagnostics import FIELDS, Fields
 from greyswan.flow.grid import Grid
 from greyswan.records import formats
 from greyswan.records.axes import Hints
-from greyswan.records.declaration import Declaration
 from greyswan.records.store import FORMAT_VERSION
 from greyswan.records.streaming import block_for
 from greyswan.records.understanding import understand

@@ -52,8 +52,8 @@ def model_folder(record: xr.Dataset) -> Path:
 
 def model_of(record: xr.Dataset) -> Any:
     """The model that made an emulation, set to sample as it did."""
-    from greyswan.emulators.hardware import choose_device
     from greyswan.emulators.saved import Model
+    from greyswan.hardware import choose_device
 
     path, (folder, settings) = model_folder(record), _origin(record)
     model = Model.load(path, choose_device("auto")) if path.exists() else None

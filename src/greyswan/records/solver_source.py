@@ -37,8 +37,8 @@ class SolverSource:
         if backend == "numba":
             self.solver = KernelSolver(problem, self.observed)
         else:
-            from greyswan.emulators.hardware import choose_device
             from greyswan.flow.plain import PlainSolver
+            from greyswan.hardware import choose_device
 
             batch = 1 if choose_device(device).type == "cpu" else _GPU_POINTS // flow.grid**2
             self.solver = PlainSolver(

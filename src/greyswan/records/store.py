@@ -1,5 +1,6 @@
 """A record's layout in Zarr."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,12 +12,14 @@ import numpy as np
 import zarr
 
 from greyswan.errors import GreyswanError
+from greyswan.fields.declaration import Declaration
 from greyswan.fields.observables import Observable, Wanted, parse
-from greyswan.records.declaration import Declaration
+from greyswan.outputs import read_toml, to_toml
 from greyswan.stats.flow_summary import FlowSummariser
 from greyswan.stats.summary import FORMS, Arrays, Summariser, extremes_of, is_reserved
 
 FORMAT_VERSION = 1
+_SIZES = "sizes.toml"
 _SERIES_CHUNK = 1 << 16
 _LONG_NAMES = {
     "vorticity": "vorticity, dv/dx - du/dy",
@@ -196,8 +199,26 @@ class Store:
             self[name][slice(members.start, members.stop), *times] = values
 
     def seal(self) -> None:
+        arrays = (folder.parent for folder in self.path.glob("*/zarr.json"))
+        sizes = {array.name: _bytes_in(array) for array in sorted(arrays)}
+        (self.path / _SIZES).write_text(to_toml(sizes), encoding="utf-8")
         self._root.attrs["complete"] = 1
         with warnings.catch_warnings():
             # Zarr remarks on the settings file, and on consolidation being an extension.
             warnings.simplefilter("ignore", zarr.errors.ZarrUserWarning)
             zarr.consolidate_metadata(self.path)
+
+
+def require_intact(path: Path) -> None:
+    """Zarr reads a missing chunk as blanks, so a record notes each array's size on disk."""
+    for name, size in read_toml(path / _SIZES).items() if (path / _SIZES).is_file() else ():
+        if _bytes_in(path / name) != size:
+            raise GreyswanError(
+                f"{path} is truncated or damaged, in {name}; copy it or make it again"
+            )
+
+
+def _bytes_in(array: Path) -> int:
+    """Of its chunks, whose names are numbers."""
+    files = (Path(folder, name) for folder, _, names in os.walk(array / "c") for name in names)
+    return sum(file.stat().st_size for file in files if file.name.isdecimal())

@@ -9,12 +9,12 @@ import numpy as np
 import xarray as xr
 
 from greyswan.errors import GreyswanError
+from greyswan.fields.declaration import Declaration, symmetries_in
 from greyswan.fields.domain import LONGITUDE, SOLENOIDAL, Domain, closes, plain
 from greyswan.flow.diagnostics import FIELDS
 from greyswan.flow.symmetries import Symmetries
 from greyswan.progress import log
 from greyswan.records.axes import Hints, Piece, find_axes
-from greyswan.records.declaration import Declaration, symmetries_in
 from greyswan.records.joining import Timeline, join
 from greyswan.stats.summary import is_reserved
 

@@ -12,8 +12,8 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
+from greyswan.arguments import BestOf, Count, Location, Positive, Whole, Width, checked
 from greyswan.cluster import connect, run
-from greyswan.commands.arguments import BestOf, Count, Location, Positive, Whole, Width, checked
 from greyswan.commands.examples import FEWEST_SNAPSHOTS
 from greyswan.commands.judging import Subject, for_json, judge, make_comparable
 from greyswan.commands.sample import sample

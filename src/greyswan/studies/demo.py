@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from greyswan.commands.arguments import Location
+from greyswan.arguments import Location
 from greyswan.commands.judging import Subject, judge
 from greyswan.commands.sample import sample
 from greyswan.commands.simulate import simulate

@@ -13,15 +13,15 @@ from greyswan.commands.simulate import simulate
 from greyswan.commands.train import budget_for, train
 from greyswan.emulators.emulator import Emulator
 from greyswan.emulators.examples import held_out_from
-from greyswan.emulators.hardware import choose_device, sharing_threads
 from greyswan.emulators.saved import build
 from greyswan.emulators.timing import seconds_per_snapshot, seconds_per_step
 from greyswan.errors import GreyswanError
+from greyswan.fields.declaration import Declaration
 from greyswan.flow.grid import Grid
 from greyswan.flow.presets import Flow
+from greyswan.hardware import choose_device, sharing_threads
 from greyswan.outputs import is_finished
 from greyswan.records import reading
-from greyswan.records.declaration import Declaration
 from greyswan.records.emulator_source import BURN_IN
 from greyswan.records.solver_source import SolverSource
 from greyswan.stats.comparison import Numbers

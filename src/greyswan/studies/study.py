@@ -5,17 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from greyswan.arguments import Location
 from greyswan.cluster import Cluster, connect
 from greyswan.cluster import run as run_tasks
-from greyswan.commands.arguments import Location
 from greyswan.commands.examples import read_examples
 from greyswan.commands.judging import Subject, for_json, judge
 from greyswan.commands.sample import sample
 from greyswan.commands.selection import validation_error
 from greyswan.commands.simulate import simulate
 from greyswan.commands.train import train
-from greyswan.emulators.hardware import choose_device
 from greyswan.emulators.saved import Model
+from greyswan.hardware import choose_device
 from greyswan.outputs import replacing, require_space
 from greyswan.progress import log, warn_if_long
 from greyswan.records.reading import open_record

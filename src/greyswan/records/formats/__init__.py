@@ -20,6 +20,7 @@ _MARKS = {
     b"\x93NUMPY": "arrays.open_npy",
     b"PK": "arrays.open_npz",
 }
+_DAMAGE = EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError, zipfile.BadZipFile
 _TABLES = ".csv", ".tsv", ".txt", ".dat"
 _GRIDS = ".nc", ".nc4", ".cdf", ".h5", ".hdf5", ".npy", ".npz", ".mat"
 _KNOWN = "NetCDF, Zarr, HDF5, .npy, .npz, MATLAB, CSV or a py2d run folder"
@@ -72,7 +73,7 @@ def _open(path: Path) -> xr.Dataset:
     module, function = reader.split(".")
     try:
         piece = getattr(import_module(f"{__name__}.{module}"), function)(path)
-    except (EOFError, LookupError, OSError, TypeError, ValueError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise GreyswanError(
             f"{path} is truncated or damaged ({error}); copy or make it again"
         ) from None

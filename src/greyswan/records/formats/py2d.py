@@ -7,12 +7,12 @@ import scipy.io
 import xarray as xr
 
 from greyswan.errors import GreyswanError
+from greyswan.fields.declaration import Declaration
 from greyswan.flow.grid import Grid
 from greyswan.flow.symmetries import Symmetries
 from greyswan.outputs import to_toml
 from greyswan.progress import track
 from greyswan.records import lazy
-from greyswan.records.declaration import Declaration
 
 _PARAMETERS = "parameters.txt"
 # py2d labels its lines like "Reynolds Number (Re)"; these are the parts in brackets.

@@ -8,9 +8,11 @@ import zarr
 
 from greyswan.records import lazy
 from greyswan.records.formats import unnamed
+from greyswan.records.store import require_intact
 
 
 def open_store(path: Path) -> xr.Dataset:
+    require_intact(path)
     root: Any = zarr.open(path, mode="r")
     arrays = dict(root.arrays()) if isinstance(root, zarr.Group) else {path.stem: root}
     if not isinstance(root, zarr.Group) or not all(map(_dimensions, arrays.values())):

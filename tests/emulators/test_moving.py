@@ -73,3 +73,23 @@ def test_the_fourier_sums_match_pytorchs(grid):
         lambda f: POINTS.resize(torch.fft.rfft2(f), grid) * kept,
         torch.randn(3, *POINTS.shape),
     )
+
+
+@pytest.mark.parametrize(("grid", "leading"), [(Grid(32, 32), (2, 2)), (Grid(12, 22), (3,))])
+def test_the_projects_transforms_match_pytorchs(grid, leading):
+    kept = torch.from_numpy(grid.kept)
+    assert_alike_with_gradients(
+        lambda fields: to_modes(fields, grid, POINTS, 0.1) * kept,
+        lambda fields: 0.1 * POINTS.resize(torch.fft.rfft2(fields), grid) * kept,
+        torch.randn(*leading, *POINTS.shape),
+    )
+    spectra = torch.randn(*leading, *grid.modal_shape, dtype=torch.complex64)
+    assert_alike_with_gradients(
+        lambda spectra: to_points(spectra * kept, grid, POINTS, 0.1),
+        lambda spectra: 0.1 * torch.fft.irfft2(grid.resize(spectra * kept, POINTS), norm="forward"),
+        spectra,
+    )
+    spoiled = spectra.detach().clone()
+    spoiled[1] = torch.nan
+    fields = to_points(spoiled, grid, POINTS)
+    assert fields[0].isfinite().all() and fields[2:].isfinite().all()

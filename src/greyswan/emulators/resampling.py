@@ -33,9 +33,7 @@ class _Sums(torch.autograd.Function):
     def forward(context: Any, values: Tensor, *how: Any) -> Tensor:
         context.how = how
         direction = sums.to_points if values.is_complex() else sums.to_modes
-        return torch.from_numpy(
-            direction(values.detach().resolve_conj().contiguous().numpy(), *how)
-        )
+        return torch.from_numpy(direction(values.numpy(force=True), *how))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:

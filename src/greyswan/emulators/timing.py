@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from greyswan.emulators.emulator import Emulator, Noise, Phase
+from greyswan.emulators.emulator import STARTING_STATES, Emulator, Noise, Phase
 
 _BATCH = 4
 _TIMED_WHOLE = 12  # Sampling steps.
@@ -31,12 +31,13 @@ def seconds_per_snapshot(emulator: Emulator) -> float:
     """Of sampling as the emulator is set to, from a few of its steps."""
     sampler, steps = emulator.use_sampler(None, None)
     _, timed = emulator.use_sampler(sampler, steps if steps <= _TIMED_WHOLE else 2)
-    previous = emulator.encode(emulator.starts[:_BATCH]) if emulator.kind == "dynamic" else None
+    batch = _BATCH if emulator.device.type == "cpu" else STARTING_STATES
+    previous = emulator.encode(emulator.starts[:batch]) if emulator.kind == "dynamic" else None
     seconds = _seconds(
-        lambda: emulator.draw(previous, Noise([np.random.default_rng(0)] * _BATCH, emulator.device))
+        lambda: emulator.draw(previous, Noise([np.random.default_rng(0)] * batch, emulator.device))
     )
     emulator.use_sampler(sampler, steps)
-    return seconds / _BATCH * steps / timed
+    return seconds / batch * steps / timed
 
 
 def _seconds(work: Callable[[], torch.Tensor]) -> float:

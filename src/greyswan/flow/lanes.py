@@ -165,6 +165,17 @@ class Complex:
     def conjugate(self) -> "Complex":
         return Complex(self.real, -self.imag)
 
+    @classmethod
+    def of_pairs(cls, pairs: Real) -> "Complex":
+        """From parts that alternate, as NumPy holds them. Any further lanes are zero."""
+        length, zero = pairs.value.type.count, Real(pairs._like(0))
+        lanes = ([min(2 * lane + part, length) for lane in range(WIDTH)] for part in (0, 1))
+        return cls(*(_shuffle(pairs, zero, own) for own in lanes))
+
+    def as_pairs(self, count: int) -> Real:
+        lanes = [lane + part for lane in range(count) for part in (0, WIDTH)]
+        return _shuffle(self.real, self.imag, lanes)
+
 
 class Reals:
     """A float32 array, indexed in whole vectors."""
@@ -191,13 +202,13 @@ class Rows:
         self.stored = ir.VectorType(ir.IntType(16), length) if is_half else self.floats
         self.pointer = _builder.inttoptr(address.value, self.stored.element.as_pointer())
 
-    def __getitem__(self, index: Index) -> Real:
+    def __getitem__(self, index: Integer) -> Real:
         row = _builder.load(self._at(index), align=2)
         if self.is_half:
             row = _builder.shl(_builder.zext(row, self.words), self._each(16))
         return Real(_builder.bitcast(row, self.floats))
 
-    def __setitem__(self, index: Index, number: Any) -> None:
+    def __setitem__(self, index: Integer, number: Any) -> None:
         row = _vector(number, self.floats)
         if self.is_half:  # Round to the nearest, and keep the top half of the bits.
             row = _builder.add(_builder.bitcast(row, self.words), self._each(0x8000))
@@ -207,7 +218,7 @@ class Rows:
     def _each(self, number: int) -> Any:
         return self.words([number] * self.length)
 
-    def _at(self, index: Index) -> Any:
+    def _at(self, index: Integer) -> Any:
         first = _builder.gep(self.pointer, [_integer(index * self.length)])
         return _builder.bitcast(first, self.stored.as_pointer())
 

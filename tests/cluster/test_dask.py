@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 
 import greyswan
 from greyswan import GreyswanError, progress
-from greyswan.cluster import connect, run
+from greyswan.cluster import connect, queues, run
 from greyswan.records import streaming
 
 STUDY = """
@@ -180,6 +180,19 @@ def test_jobs_take_one_gpu_and_one_task_each_and_talk_in_private(queue, tmp_path
         assert cluster.client.scheduler.address.startswith("tls://127.0.0.1")
         assert run([partial(os.getenv, "MARK")], cluster, tmp_path, "cpu") == ["set"]
     assert gpu in (queue / "job").read_text()
+
+
+def test_a_job_that_ends_is_replaced_and_its_task_is_run_again(queue, tmp_path, monkeypatch):
+    def reach_the_time_limit_once():
+        if not (tmp_path / "ended").exists():
+            (tmp_path / "ended").touch()
+            time.sleep(1)
+            os.killpg(0, signal.SIGKILL)
+        return "done"
+
+    monkeypatch.setattr(queues, "CHECK_SECONDS", 0.1)
+    with connect({"system": "slurm", "jobs": 1, "cores": 2, "interface": "lo"}) as cluster:
+        assert run([reach_the_time_limit_once], cluster, tmp_path, "cpu") == ["done"]
 
 
 @pytest.mark.parametrize(

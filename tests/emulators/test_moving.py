@@ -59,23 +59,7 @@ def test_a_bent_path_stays_on_its_circle():
     assert radius(bend(straight)) == pytest.approx(1, abs=0.0011)
 
 
-@pytest.mark.parametrize("grid", [Grid(16, 16), Grid(18, 13), POINTS])
-def test_the_fourier_sums_match_pytorchs(grid):
-    kept = torch.tensor(grid.kept)
-    spectra = torch.fft.rfft2(torch.randn(3, *grid.shape), norm="forward")
-    assert_alike_with_gradients(
-        lambda s: to_points(s * kept, grid, POINTS),
-        lambda s: torch.fft.irfft2(grid.resize(s * kept, POINTS), s=POINTS.shape, norm="forward"),
-        spectra,
-    )
-    assert_alike_with_gradients(
-        lambda f: to_modes(f, grid, POINTS) * kept,
-        lambda f: POINTS.resize(torch.fft.rfft2(f), grid) * kept,
-        torch.randn(3, *POINTS.shape),
-    )
-
-
-@pytest.mark.parametrize(("grid", "leading"), [(Grid(32, 32), (2, 2)), (Grid(12, 22), (3,))])
+@pytest.mark.parametrize(("grid", "leading"), [(POINTS, (2, 2)), (Grid(18, 13), (3,))])
 def test_the_projects_transforms_match_pytorchs(grid, leading):
     kept = torch.from_numpy(grid.kept)
     assert_alike_with_gradients(

@@ -11,7 +11,7 @@ import pytest
 import greyswan
 from greyswan.arguments import check_options
 from greyswan.cli.commands import app
-from greyswan.cluster import Settings
+from greyswan.cluster.queues import Settings
 from greyswan.studies.design import read_design
 
 ROOT = Path(__file__).parents[2]

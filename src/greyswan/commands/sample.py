@@ -114,9 +114,11 @@ def sample(
         if loaded.name == "paper" and cluster is None and not is_finished(Path(out)):
             seconds = seconds_per_snapshot(emulator) * members * (plan.spin_up + snapshots)
             warn_if_long("Sampling", seconds, "a GPU or --sampler few-step is far faster")
-        with source.sharing_cores(members) as workers:
-            given = source if cluster is None else make
-            record = write(given, plan, settings, initial=first, threads=workers)
+        if cluster is not None:
+            record = write(make, plan, settings, initial=first)
+        else:
+            with source.sharing_cores(members) as workers:
+                record = write(source, plan, settings, initial=first, threads=workers)
     lost = record["lost_at"].values[record["lost_at"].values >= 0]
     if len(lost):
         message = (

@@ -59,10 +59,8 @@ def write_record(
             "observables": {n: o.identity(domain) for n, o in plan.observed.items()},
         }
     sizes = {"members": plan.members, "snapshots": plan.snapshots, "spin_up": plan.spin_up}
-
     label = f"{settings['greyswan']} {out.name}"
     settings = {**settings, **sizes, "fields": list(plan.stored)}
-
     workers: Cluster | None = None
 
     def to_store(folder: Path) -> None:

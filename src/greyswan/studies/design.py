@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from greyswan.arguments import Location, Whole, check_options, complaint
-from greyswan.cluster import Settings
+from greyswan.cluster.queues import Settings
 from greyswan.commands.dataset import recipe
 from greyswan.commands.sample import sample
 from greyswan.commands.simulate import simulate

@@ -58,11 +58,9 @@ def study(
     costs = estimate(layout, device=None if cluster is None else "cpu")
     if dry_run:
         return costs
-    require_space(
-        folder,
-        sum(task["bytes"] for task in costs["tasks"]) * bool(costs["bytes"]),
-        "make the study smaller, or ",
-    )
+    if costs["bytes"]:
+        size = sum(task["bytes"] for task in costs["tasks"])
+        require_space(folder, size, "make the study smaller, or ")
     if cluster is None:
         for note in costs["notes"]:
             log.warning(note)

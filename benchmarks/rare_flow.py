@@ -89,6 +89,7 @@ def beside_brute_force(runs, truth):
 def beside_direct(runs, truth):
     print(
         "\n| Model | Event | Seed | Probability | Error | Seconds | Cluster | Direct, s | Ratio |"
+        " At 1e-6 |"
     )
     for run in runs:
         peaks = SIGNS[run["tail"]] * truth[run["curve_of"]].values
@@ -97,10 +98,12 @@ def beside_direct(runs, truth):
             run["effective_sample_size"],
         )
         seconds = run["direct"] * cluster * worth / run["probability"]
+        ratio = seconds / run["seconds"]
         print(
             f"| {run['name']} | {run['curve_of']} {run['level']} | {run['seed']} | "
             f"{run['probability']:.1e} | {worth**-0.5:.0%} | {run['seconds']:.0f} | "
-            f"{cluster:.1f} | {seconds:,.0f} | {seconds / run['seconds']:.1f} |"
+            f"{cluster:.1f} | {seconds:,.0f} | {ratio:.1f} | "
+            f"{ratio * run['probability'] / 1e-6:.1f} |"
         )
 
 

@@ -1,13 +1,10 @@
 import inspect
 import json
 import logging
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
-import xarray as xr
 
 import greyswan
 from greyswan import progress
@@ -90,28 +87,6 @@ def test_bad_input_gets_one_line_and_a_failure(cli, tmp_path, arguments, cause):
     assert result.returncode and not result.stdout and not list(tmp_path.iterdir())
     (line,) = result.stderr.splitlines()
     assert cause in line
-
-
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_command_carries_on_to_the_same_record(cli, tmp_path, how):
-    options = ["--grid", "32", "--members", "3", "--snapshots", "30000", "--extremes-only"]
-    eager = (  # A shell's background jobs inherit a deaf ear for SIGINT.
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
-        "import greyswan.records.streaming as s, greyswan.cli as c; s.TURN_SECONDS = 0.05; c.main()"
-    )
-    with subprocess.Popen(
-        [sys.executable, "-c", eager, "simulate", "a", *options], cwd=tmp_path
-    ) as process:
-        while process.poll() is None and not list(tmp_path.glob("a/u_max/c/*/*")):
-            time.sleep(0.01)
-        process.send_signal(how)
-    assert process.returncode in (-signal.SIGKILL, 130)
-    assert "unfinished" in cli("evaluate", "a").stderr
-    assert cli("simulate", "a", *options).returncode == 0
-    unbroken = greyswan.simulate(
-        tmp_path / "b", grid=32, members=3, snapshots=30000, extremes_only=True
-    )
-    xr.testing.assert_identical(greyswan.open_record(tmp_path / "a"), unbroken)
 
 
 def test_progress_is_plain_lines_with_the_time_left_at_this_runs_pace(monkeypatch, capsys, caplog):

@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import dask
 import pytest
 import torch
 import xarray as xr
@@ -150,7 +151,10 @@ def test_a_worker_that_cannot_see_the_output_says_so(client, tmp_path):
 
 def test_a_lost_scheduler_gets_one_line(tmp_path):
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
-    with LocalCluster(n_workers=1, protocol="tcp", **local) as doomed:
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
+        LocalCluster(n_workers=1, protocol="tcp", **local) as doomed,
+    ):
         threading.Timer(0.5, doomed.sync, [doomed.scheduler.close]).start()
         with (
             pytest.raises(GreyswanError, match="scheduler was lost"),

@@ -156,7 +156,7 @@ def test_no_two_members_are_alike_and_a_replay_repeats_them(models, tmp_path, ki
 @pytest.mark.parametrize(
     ("model", "kind"), [("compact", "static"), ("compact", "dynamic"), ("paper", "static")]
 )
-@pytest.mark.parametrize("factor", [1000, 1e-6])
+@pytest.mark.parametrize("factor", [2.0**10, 2.0**-20])
 def test_results_do_not_depend_on_units(training, tmp_path, model, kind, factor):
     record, samples = greyswan.open_record(training).isel(time=slice(300)), []
     for name, scale in (("a", 1), ("b", factor)):
@@ -167,7 +167,7 @@ def test_results_do_not_depend_on_units(training, tmp_path, model, kind, factor)
         samples.append(
             next(iter(source.advance(source.start(range(1)), range(1), 0, 2).values())) / scale
         )
-    assert (samples[0] - samples[1]).std() < 0.03 * samples[0].std()
+    assert (samples[0] - samples[1]).std() < 1e-4 * samples[0].std()
 
 
 @pytest.mark.parametrize("kind", KINDS)

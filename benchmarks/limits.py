@@ -21,7 +21,7 @@ def share(words, seconds, rates):
     if words[0] not in ("simulate", "train", "sample", "convert") or "hybrid" in " ".join(words):
         return ""
     limit, amount = json.loads(run(sys.executable, __file__, *words)[2])
-    return f"{amount / seconds / rates[limit]:.0%} of {limit}"
+    return f"{amount / seconds / rates[limit]:.1%} of {limit}"
 
 
 def best_rate(amount, work):
@@ -35,14 +35,13 @@ def best_rate(amount, work):
 
 def rates():
     """Operations a second in large matrix products on all cores, and bytes a second written."""
-    import numpy as np
     import torch
 
     from greyswan.hardware import working_precision
 
-    plain, block = np.ones((2048, 2048), np.float32), bytes(1 << 27)
-    working = torch.from_numpy(plain).to(working_precision(torch.device("cpu")))
-    float32 = best_rate(2 * 2048**3, lambda: plain @ plain)
+    plain, block = torch.ones(2048, 2048), bytes(1 << 27)
+    working, blocked = plain.to(working_precision(plain.device)), plain.to_mkldnn()
+    float32 = best_rate(2 * 2048**3, lambda: torch.nn.functional.linear(blocked, blocked))
     names = iter(range(100))
     disk = best_rate(len(block), lambda: Path(f"block{next(names)}").write_bytes(block))
     for path in Path().glob("block*"):

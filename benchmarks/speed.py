@@ -32,10 +32,10 @@ greyswan.cli.main()
 FLOAT32 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "OPENBLAS_CORETYPE": "Haswell",
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
 }
+SHIPPED = "static", "dynamic", "hybrid"
 # A case marked * is also run under --float32, and one marked + makes what later ones read.
 CASES = """
 + simulate short --snapshots 2500
@@ -83,7 +83,7 @@ def prepare(environment):
         "simulate warm --flow paper --snapshots 1 --spin-up 0",
         *(f"train warm{n} static-warm{n} --steps 2" for n in (32, 64, 128)),
         "train warm64 dynamic-warm --kind dynamic --steps 2",
-        "sample jets-hybrid hybrid-warm --snapshots 1 --spin-up 0",
+        *(f"sample jets-{kind} {kind}-ready --snapshots 1 --spin-up 0" for kind in SHIPPED),
     ):
         run(sys.executable, "-m", "greyswan", *command.split(), **environment)
     rain = np.random.default_rng(0).gamma(0.5, 8, 20_000)

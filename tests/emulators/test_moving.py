@@ -77,3 +77,5 @@ def test_the_projects_transforms_match_pytorchs(grid, leading):
     spoiled[1] = torch.nan
     fields = to_points(spoiled, grid, POINTS)
     assert fields[0].isfinite().all() and fields[2:].isfinite().all()
+    to_modes(fields, grid, POINTS)
+    assert to_points(spectra, grid, POINTS).isfinite().all()

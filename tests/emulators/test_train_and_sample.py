@@ -156,7 +156,7 @@ def test_no_two_members_are_alike_and_a_replay_repeats_them(models, tmp_path, ki
 @pytest.mark.parametrize(
     ("model", "kind"), [("compact", "static"), ("compact", "dynamic"), ("paper", "static")]
 )
-@pytest.mark.parametrize("factor", [2.0**10, 2.0**-20])
+@pytest.mark.parametrize("factor", [2.0**10, 2.0**-20])  # Exact, so rounding plays no part.
 def test_results_do_not_depend_on_units(training, tmp_path, model, kind, factor):
     record, samples = greyswan.open_record(training).isel(time=slice(300)), []
     for name, scale in (("a", 1), ("b", factor)):

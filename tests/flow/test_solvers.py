@@ -53,7 +53,7 @@ def test_the_kernel_is_right_with_narrow_vectors(tmp_path):
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", test], env=os.environ | generic, capture_output=True
+        [sys.executable, "-m", "pytest", "-n0", test], env=os.environ | generic, capture_output=True
     )
     assert result.returncode == 0, result.stdout
 

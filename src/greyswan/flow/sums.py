@@ -1,7 +1,8 @@
 """Plain Fourier sums of a batch, by the kernels' transforms."""
 
+import threading
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,14 +33,14 @@ def suits(points: Grid) -> bool:
 def to_points(spectra: np.ndarray, grid: Grid, points: Grid, scale: float = 1) -> np.ndarray:
     """The fields, on `points`, of complex64 spectra (..., ky, kx) on `grid`."""
     fields = aligned(*spectra.shape[:-2], *points.shape, make=np.empty)
-    _run(True, np.require(spectra, np.complex64, "C"), fields, grid, points, scale)
+    _run(True, np.ascontiguousarray(spectra, np.complex64), fields, grid, points, scale)
     return fields
 
 
 def to_modes(fields: np.ndarray, grid: Grid, points: Grid, scale: float = 1) -> np.ndarray:
     """The sums for the modes of `grid`, Nyquist modes apart, of float32 fields on `points`."""
     spectra = np.zeros((*fields.shape[:-2], *grid.modal_shape), np.complex64)
-    _run(False, spectra, np.require(fields, np.float32, "C"), grid, points, scale)
+    _run(False, spectra, np.ascontiguousarray(fields, np.float32), grid, points, scale)
     return spectra
 
 
@@ -50,10 +51,17 @@ def _run(
         raise ValueError("the arrays are not on these grids")
     # Two fields cost little more than one. Two members must not meet, as one may be lost.
     count = 2 if fields.ndim > 3 and fields.shape[-3] % 2 == 0 else 1
-    packed = aligned(vectors(grid.highest[1] + 1), grid.ny, count, 2, WIDTH, make=np.empty)
-    fields, scales = fields.reshape(-1, count, *points.shape), np.full(WIDTH, scale, np.float32)
-    given = len(fields), spectra.ctypes.data, fields, scales, packed, workspace(points)
-    _compile(grid, points, count, inverse)(*given)
+    fields = fields.reshape(-1, count, *points.shape)
+    scratch = _scratch(grid, points, count, scale, threading.get_ident())
+    _compile(grid, points, count, inverse)(len(fields), spectra.ctypes.data, fields, *scratch)
+
+
+@lru_cache(maxsize=256)
+def _scratch(
+    grid: Grid, points: Grid, count: int, scale: float, thread: int
+) -> tuple[np.ndarray, ...]:
+    packed = aligned(vectors(grid.highest[1] + 1), grid.ny, count, 2, WIDTH)
+    return np.full(WIDTH, scale, np.float32), packed, workspace(points)
 
 
 @cache

@@ -5,6 +5,7 @@ greyswan's time is the whole command's: start-up, spin-up, statistics and writin
 
 import argparse
 import tempfile
+import tomllib
 from pathlib import Path
 
 from measuring import greyswan, run
@@ -19,10 +20,23 @@ CASES = [
 ]
 
 
+def in_turn(peer, grid, members, snapshots, peer_snapshots):
+    """Each one's milliseconds for a snapshot that is kept, and those made for each one kept."""
+    with tempfile.TemporaryDirectory() as out:
+        sizes = "--grid", grid, "--members", members, "--snapshots", snapshots
+        seconds, *_ = greyswan("simulate", out, *sizes, "--extremes-only", one_core=True)
+        spin_up = tomllib.loads(Path(out, "settings.toml").read_text())["spin_up"]
+    theirs = float(run(*peer, grid, members, peer_snapshots, one_core=True)[2])
+    return 1e3 * seconds / (members * snapshots), 1e3 * theirs, 1 + spin_up / snapshots
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", required=True, help="a Python that has Exponax")
-    peer = parser.parse_args().peer, Path(__file__).with_name("exponax_peer.py")
+    parser.add_argument("--grids", type=int, nargs="+", default=[32, 64, 128, 256])
+    parser.add_argument("--rounds", type=int, default=2, help="the best of each side is taken")
+    given = parser.parse_args()
+    peer = given.peer, Path(__file__).with_name("exponax_peer.py")
     with tempfile.TemporaryDirectory() as folder:
         tiny = "--snapshots", 1, "--spin-up", 0
         for name in ("first", "second"):
@@ -31,27 +45,16 @@ def main():
             )
             print(f"One snapshot, {name} run on a new machine: {seconds:.1f} s")
         print(
-            "\n| grid | members x snapshots | greyswan, ms | Exponax, "
-            "ms | ratio |\n|---|---|---|---|---|"
+            "\n| grid | members x snapshots | greyswan, ms | Exponax, ms | ratio | with spin-up |"
         )
-        for grid, members, snapshots, peer_snapshots in CASES:
-            out, common = f"{folder}/{grid}-{members}", ("--grid", grid, "--extremes-only")
-            greyswan("simulate", f"{out}-warm", *common, *tiny)
-            seconds, *_ = greyswan(
-                "simulate",
-                out,
-                *common,
-                "--members",
-                members,
-                "--snapshots",
-                snapshots,
-                one_core=True,
-            )
-            ours = 1e3 * seconds / (members * snapshots)
-            theirs = 1e3 * float(run(*peer, grid, members, peer_snapshots, one_core=True)[2])
+        for case in (case for case in CASES if case[0] in given.grids):
+            grid, members, snapshots, _ = case
+            greyswan("simulate", f"{folder}/{grid}-warm", "--grid", grid, *tiny)
+            rounds = [in_turn(peer, *case) for _ in range(given.rounds)]
+            ours, theirs, made = map(min, zip(*rounds, strict=True))
             print(
                 f"| {grid} | {members} x {snapshots:,} | {ours:.3f} | {theirs:.2f} | "
-                f"{theirs / ours:.1f} |",
+                f"{theirs / ours:.1f} | {theirs / ours * made:.1f} |",
                 flush=True,
             )
 

@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.io
 import xarray as xr
+from filelock import FileLock
 
 import greyswan
 from greyswan.flow.grid import Grid
@@ -43,27 +45,36 @@ def small():
 
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
-    return tmp_path_factory.mktemp("shared")
+    """One folder for all of a run's workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def made_once(out, make):
+    """A finished output is not made again, so a second worker only waits for the first."""
+    with FileLock(out.with_suffix(".lock")):
+        make(out)
+    return out
 
 
 @pytest.fixture(scope="session")
 def training(shared):
-    greyswan.simulate(shared / "training.zarr", **SMALL, snapshots=2000)
-    return shared / "training.zarr"
+    return made_once(shared / "training.zarr", partial(greyswan.simulate, **SMALL, snapshots=2000))
 
 
 @pytest.fixture(scope="session")
 def truth(shared):
-    greyswan.simulate(
-        shared / "truth.zarr", **SMALL, snapshots=20_000, members=8, seed=1, extremes_only=True
-    )
-    return shared / "truth.zarr"
+    size = {"snapshots": 20_000, "members": 8, "seed": 1, "extremes_only": True}
+    return made_once(shared / "truth.zarr", partial(greyswan.simulate, **SMALL, **size))
 
 
 @pytest.fixture(scope="session")
 def models(shared, training):
+    fit = partial(greyswan.train, training, width=16)
     return {
-        kind: greyswan.train(training, shared / kind, kind=kind, steps=steps, width=16)
+        kind: made_once(shared / kind, partial(fit, kind=kind, steps=steps))
         for kind, steps in (("static", 1000), ("dynamic", 600))
     }
 

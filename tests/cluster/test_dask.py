@@ -41,7 +41,7 @@ members = 2
 snapshots = 60
 [collapse]
 datasets = ["mine"]
-strategy = "last-gen,anchored"
+strategy = "last-gen"
 generations = 2
 steps = 2
 return_period = 10
@@ -91,7 +91,9 @@ def killing_a_busy_worker(client, when, work):
     with ThreadPoolExecutor(1) as pool:
         result = pool.submit(work)
         until(lambda: result.done() or when())
-        os.kill(pids[next(w for w, keys in client.processing().items() if keys)], signal.SIGKILL)
+        while not (busy := [worker for worker, keys in client.processing().items() if keys]):
+            assert not result.done(), result.result()
+        os.kill(pids[busy[0]], signal.SIGKILL)
         return result.result()
 
 

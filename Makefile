@@ -3,13 +3,16 @@ BIN := .venv/bin
 # The tested PyTorch. To use another, run for example: make demo CONSTRAINTS=
 CONSTRAINTS ?= -c constraints.txt
 
-.PHONY: demo test check docs benchmark
+.PHONY: demo test test-all check docs benchmark
 
 demo: .venv/installed
 	$(BIN)/greyswan demo
 
 test: .venv/installed
 	$(BIN)/pytest
+
+test-all: .venv/installed
+	$(BIN)/pytest -m ""
 
 check: .venv/installed
 	$(BIN)/ruff check .

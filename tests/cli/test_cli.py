@@ -53,6 +53,7 @@ def test_each_command_offers_its_functions_options(name):
     assert offered == set(inspect.signature(getattr(greyswan, name)).parameters)
 
 
+@pytest.mark.slow
 def test_the_commands_work_on_a_py2d_folder(cli, py2d_run, tmp_path):
     folder, _ = py2d_run
     assert (

@@ -108,6 +108,7 @@ def test_an_ensemble_is_the_local_one_though_a_worker_is_killed(client, small, t
     xr.testing.assert_identical(there, make(tmp_path / "here"))
 
 
+@pytest.mark.slow
 def test_a_study_is_the_local_one_though_a_worker_is_killed(client, training, tmp_path, one_thread):
     text, file = STUDY.format(training=training.as_posix()), tmp_path / "study.toml"
     file.write_text(f'{text}[cluster]\naddress = "{client.scheduler.address}"')
@@ -188,6 +189,7 @@ def test_jobs_take_one_gpu_and_one_task_each_and_talk_in_private(queue, tmp_path
     assert gpu in (queue / "job").read_text()
 
 
+@pytest.mark.slow
 def test_a_job_that_ends_is_replaced_and_its_task_is_run_again(queue, tmp_path, monkeypatch):
     def reach_the_time_limit_once():
         if not (tmp_path / "ended").exists():

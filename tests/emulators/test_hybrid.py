@@ -53,6 +53,7 @@ def test_it_follows_the_flow_from_a_state_unlike_any_it_saw(hybrid, smooth_field
     assert (emulated - real).std() < 0.01 * real.std()
 
 
+@pytest.mark.slow
 def test_hidden_modes_close_a_coarsely_observed_flow(tmp_path):
     flow = {"grid": 32, "reynolds": 100, "observe": 16, "snapshots": 400, "spin_up": 500}
     model = greyswan.train(

@@ -99,7 +99,7 @@ def test_a_rollout_carries_on_from_a_given_record(models, training, tmp_path):
         ("compact", "dynamic", 11),
         ("compact", "dynamic", 12),
         ("compact", "dynamic", 15),
-        ("hybrid", "dynamic", 10),
+        pytest.param("hybrid", "dynamic", 10, marks=pytest.mark.slow),
         ("paper", "dynamic", 10),
     ],
 )
@@ -154,7 +154,12 @@ def test_no_two_members_are_alike_and_a_replay_repeats_them(models, tmp_path, ki
 
 
 @pytest.mark.parametrize(
-    ("model", "kind"), [("compact", "static"), ("compact", "dynamic"), ("paper", "static")]
+    ("model", "kind"),
+    [
+        ("compact", "static"),
+        ("compact", "dynamic"),
+        pytest.param("paper", "static", marks=pytest.mark.slow),
+    ],
 )
 @pytest.mark.parametrize("factor", [2.0**10, 2.0**-20])  # Exact, so rounding plays no part.
 def test_results_do_not_depend_on_units(training, tmp_path, model, kind, factor):

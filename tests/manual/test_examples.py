@@ -50,6 +50,7 @@ def test_a_page_runs_and_says_what_it_promises(
     assert all(words in printed for words in said), printed
 
 
+@pytest.mark.slow
 def test_the_notebook_finds_a_gray_swan(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")

@@ -45,6 +45,7 @@ def study_file(tmp_path, training):
     return tmp_path / "small.toml"
 
 
+@pytest.mark.slow
 def test_a_study_shows_every_seed_and_never_redoes_a_task(study_file, tmp_path, cli):
     out = tmp_path / "out"
     assert (

@@ -24,7 +24,7 @@ def noting_weights(self, training):
     save_file({**noted, "weights": weights}, os.environ["RANK"])
     finish(self, training)
 Noise.normal, Emulator.finish = noting_noise, noting_weights
-for _ in range(2):  # The second time, it is finished already.
+for _ in range(6):  # After the first time, it is finished already.
     greyswan.train(sys.argv[1], "model", model="paper", width=8, minutes=0.02)
 """
 
@@ -33,7 +33,7 @@ def test_two_processes_draw_their_own_noise_and_keep_the_same_weights(training, 
     (tmp_path / "script.py").write_text(SCRIPT)
     local = "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"
     command = [sys.executable, "-m", "torch.distributed.run", *local, "script.py", training]
-    subprocess.run(command, cwd=tmp_path, check=True, timeout=200)
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=100)
     first, second = (load_file(tmp_path / rank) for rank in "01")
     assert len(first["noise"]) == 8 and not (first["noise"] == second["noise"]).any()
     assert torch.equal(first["weights"], second["weights"])

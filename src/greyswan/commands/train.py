@@ -154,13 +154,13 @@ def train(
 
     weights = sum(tensor.nbytes for tensor in emulator.state_dict().values())
     check = partial(require_space, size=(_COPIES + best_of) * weights)
-    with team.joined(hardware):
-        if team.leads:
-            produce(Path(out), settings, work, overwrite=overwrite, check=check)
-            team.leaders(None)
-        else:
-            while order := team.leaders(None):
-                learn(order[0], order[1], lambda done: None)
+    team.join(hardware)
+    if team.leads:
+        produce(Path(out), settings, work, overwrite=overwrite, check=check)
+        team.leaders(None)
+    else:
+        while order := team.leaders(None):
+            learn(order[0], order[1], lambda done: None)
     if model == "hybrid":
         found = read_toml(Path(out) / DESCRIPTION)["findings"]
         log.info("%s", found["equation"])

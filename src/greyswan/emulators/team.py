@@ -1,8 +1,7 @@
 """The processes that train one model together under `torchrun`."""
 
+import atexit
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,16 +34,14 @@ class Team:
     def share(self, batch: int) -> int:
         return -(-batch // self.size)
 
-    @contextmanager
-    def joined(self, device: torch.device) -> Iterator[None]:
+    def join(self, device: torch.device) -> None:
+        """Once for the life of the process: leaving and joining again can hang."""
         if self.size == 1 or distributed.is_initialized():
-            yield
             return
         if device.type == "cuda":
             torch.cuda.set_device(device)
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        yield
-        distributed.destroy_process_group()
+        atexit.register(distributed.destroy_process_group)
 
     def leaders(self, value: Any) -> Any:
         """The value that the first process gives."""
